@@ -17,11 +17,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from selfshot.models.identity import resolve
+from selfshot.models.local.identity import resolve
 from selfshot.models.requests import DEFAULT_HEADER, Decoding, Request
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings, load_problems
-from selfshot.search.generator import LocalModel
+from selfshot.search.local_model import LocalModel
 
 DISTANCE = 100
 
@@ -40,7 +40,7 @@ def stock(settings):
     import torch
     import transformers
 
-    from selfshot.models.engine import keep_freed_memory
+    from selfshot.models.local.engine import keep_freed_memory
 
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
@@ -72,7 +72,7 @@ def products(settings, _prompts, start, batch):
     import torch
     from transformers.pytorch_utils import Conv1D
 
-    from selfshot.models.layers import can_pack, pack
+    from selfshot.models.local.layers import can_pack, pack
 
     model = stock(settings)
     work = []

@@ -9,7 +9,7 @@ import time
 from selfshot.models.requests import DEFAULT_HEADER, Decoding, Request
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings, load_problems
-from selfshot.search.generator import LocalModel
+from selfshot.search.local_model import LocalModel
 
 PROBLEMS = load_problems(ProblemSettings())
 
@@ -29,8 +29,8 @@ def warm(**settings):
 
 def breakdown():
     """Where HPB's time goes."""
-    from selfshot.models import attention, engine, llama
-    from selfshot.models import layers as packing
+    from selfshot.models.local import attention, engine, llama
+    from selfshot.models.local import layers as packing
 
     seconds = collections.Counter()
 

@@ -5,10 +5,10 @@ import pytest
 from analysis import synthetic
 from selfshot.analysis.halving import successive_halving
 from selfshot.analysis.metrics import Score
-from selfshot.models.identity import resolve
+from selfshot.models.local.identity import resolve
 from selfshot.models.requests import Decoding, Request
 from selfshot.models.settings import ModelSettings
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 
 
 def test_each_round_keeps_a_third_at_three_times_the_quota():

@@ -4,7 +4,7 @@ import pytest
 
 from engine.oracle import Oracle, save_model
 from selfshot.models.settings import ModelSettings
-from selfshot.search.generator import LocalModel
+from selfshot.search.local_model import LocalModel
 
 
 @pytest.fixture(scope="session")

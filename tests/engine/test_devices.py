@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from selfshot.models import devices
+from selfshot.models.local import devices
 
 # A job whose torch reports the cards named on its command line, as CUDA does under CUDA_VISIBLE_DEVICES.
 JOB = """
@@ -14,7 +14,7 @@ cards = sys.argv[1:]
 properties = lambda index: types.SimpleNamespace(uuid=cards[index])
 cuda = types.SimpleNamespace(device_count=lambda: len(cards), get_device_properties=properties)
 sys.modules["torch"] = types.SimpleNamespace(cuda=cuda)
-from selfshot.models.devices import claim
+from selfshot.models.local.devices import claim
 assert claim("cuda") == claim("cuda")
 print(cards[int(claim("cuda").removeprefix("cuda:"))], flush=True)
 sys.stdin.read()

@@ -9,10 +9,10 @@ import transformers
 from engine.oracle import CONTEXT, Oracle, assert_same, request, save_model
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
-from selfshot.models.engine import ROWS_PER_NODE, Engine
-from selfshot.models.identity import model_key, resolve
-from selfshot.models.memory import Footprint
-from selfshot.models.queries import Prefix, Top
+from selfshot.models.local.engine import ROWS_PER_NODE, Engine
+from selfshot.models.local.identity import model_key, resolve
+from selfshot.models.local.memory import Footprint
+from selfshot.models.local.queries import Prefix, Top
 from selfshot.models.requests import Message
 from selfshot.models.settings import ModelSettings
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from engine.oracle import ARCHITECTURES, CONTEXT, Oracle, assert_same, found, request, save_model
 from selfshot.cli.main import main
 from selfshot.models.requests import DEFAULT_HEADER
-from selfshot.search import generator
+from selfshot.search import local_model
 
 REFERENCE = [json.loads(line) for line in Path(__file__).with_name("hpb.jsonl").read_text().splitlines()]
 CONTEXTS = [CONTEXT, "#\n" + CONTEXT, CONTEXT + "    b\n"]
@@ -89,7 +89,7 @@ def test_distance_one_gives_descending_probability(model):
 
 
 def test_two_stored_children_give_the_same_search(new_model, oracle, monkeypatch):
-    monkeypatch.setattr(generator, "STORED_CHILDREN", 2)
+    monkeypatch.setattr(local_model, "STORED_CHILDREN", 2)
     asked = request(quota=200, distance=3)
     assert_same(new_model().generate([asked])[0], oracle.hpb(asked))
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from engine.oracle import assert_same, found, request
-from selfshot.models.choice import choose, largest
-from selfshot.models.queries import Draw, Prefix
+from selfshot.models.local.choice import choose, largest
+from selfshot.models.local.queries import Draw, Prefix
 
 
 @settings(max_examples=10)

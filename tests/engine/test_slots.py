@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from selfshot.models.queries import Prefix
-from selfshot.models.slots import Slots
+from selfshot.models.local.queries import Prefix
+from selfshot.models.local.slots import Slots
 
 
 def ancestry(prefix):

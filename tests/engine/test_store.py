@@ -11,7 +11,7 @@ from filelock import FileLock
 from engine.oracle import CONTEXT, assert_same, found, request
 from selfshot.errors import SelfshotError
 from selfshot.journal import Journal
-from selfshot.search import generator
+from selfshot.search import local_model
 
 methods = pytest.mark.parametrize("method", ["hpb", "sampling"])
 
@@ -36,7 +36,7 @@ def test_lowering_the_quota_computes_nothing(run, method):
 @methods
 @pytest.mark.parametrize("children", [2, 16])
 def test_raising_the_quota_pays_for_new_nodes_only(run, method, children, monkeypatch):
-    monkeypatch.setattr(generator, "STORED_CHILDREN", children)
+    monkeypatch.setattr(local_model, "STORED_CHILDREN", children)
     _, first = run(request(method=method, quota=500))
     outcome, stats = run(request(method=method, quota=1000))
     fresh, fresh_stats = run(request(method=method, quota=1000), store=None)
@@ -69,7 +69,7 @@ def test_a_stored_search_imports_no_torch(run, toy, tmp_path):
     script = f"""
 import sys
 from selfshot.models.requests import Decoding, Request
-from selfshot.search.generator import LocalModel, ModelSettings
+from selfshot.search.local_model import LocalModel, ModelSettings
 model = LocalModel(ModelSettings({toy!r}, store={str(tmp_path)!r}, dtype="float32"))
 assert model.generate([Request("toy", {CONTEXT!r}, "dedent", Decoding(quota=40, max_tokens=12))])[0].samples
 assert not {{"torch", "transformers"}} & set(sys.modules)
@@ -154,10 +154,10 @@ def test_concurrent_jobs_share_the_work(new_model, oracle, tmp_path):
 def test_a_killed_job_resumes_from_its_last_save(run, toy, oracle, tmp_path):
     script = f"""
 import itertools, os
-from selfshot.models.engine import Engine
+from selfshot.models.local.engine import Engine
 from selfshot.models.requests import Decoding, Request
 from selfshot.search import scheduler
-from selfshot.search.generator import LocalModel, ModelSettings
+from selfshot.search.local_model import LocalModel, ModelSettings
 scheduler.SAVE_SECONDS, passes, answer = 0, itertools.count(), Engine.answer
 Engine.answer = lambda *arguments: os.kill(os.getpid(), 9) if next(passes) == 40 else answer(*arguments)
 model = LocalModel(ModelSettings({toy!r}, store={str(tmp_path)!r}, dtype="float32", batch_size=4))

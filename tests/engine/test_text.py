@@ -4,9 +4,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from engine.oracle import request
-from selfshot.models.loading import describe
+from selfshot.models.local.loading import describe
+from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.settings import ModelSettings
-from selfshot.models.vocabulary import Vocabulary
 from selfshot.search.stop import end_of
 from selfshot.search.tree import Tree
 

@@ -10,7 +10,7 @@ from selfshot.fewshot import given
 from selfshot.fewshot.decodings import Decodings
 from selfshot.fewshot.deployed import Deployed
 from selfshot.models.requests import Decoding, Message
-from selfshot.models.server_requests import request_body
+from selfshot.models.served.bodies import request_body
 from selfshot.models.settings import ModelSettings
 
 SHOWN, RANKED_ON, NEW = problem(1), problem(2), problem(3)

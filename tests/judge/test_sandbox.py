@@ -140,7 +140,8 @@ def test_no_listener_can_be_reached(bench, bench_with, family):
             target = listener.getsockname()
             connect = f"socket.socket({kind}, {style}).connect({target!r})"
             assert refused(bench, connect)
-            assert refused(bench, f"socket.socketpair()[0].connect({address!r})") or kind == socket.AF_INET
+            if kind == socket.AF_UNIX:  # a pair is allowed, so it must not lead anywhere else
+                assert refused(bench, f"socket.socketpair()[0].connect({target!r})")
             assert bench_with(sandbox=False).run(LIBC + connect).passed
 
 

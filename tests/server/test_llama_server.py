@@ -1,7 +1,7 @@
 import pytest
 
 from selfshot.models.requests import Decoding, Message, Request
-from selfshot.models.server import ServedModel
+from selfshot.models.served.model import ServedModel
 from selfshot.models.settings import ModelSettings
 
 pytestmark = pytest.mark.real_model

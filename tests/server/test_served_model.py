@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from selfshot.errors import SelfshotError
-from selfshot.models import server_client
 from selfshot.models.requests import Decoding, Message, Request
-from selfshot.models.server import ServedModel
-from selfshot.models.server_requests import request_body
+from selfshot.models.served import client as server_client
+from selfshot.models.served.bodies import request_body
+from selfshot.models.served.model import ServedModel
 from selfshot.models.settings import ModelSettings
 from server.mock_server import MockServer, answer
 

@@ -18,8 +18,8 @@ from selfshot.cli.stages.trials import read_verdicts
 from selfshot.fewshot import split
 from selfshot.fewshot.deployed import Deployed
 from selfshot.journal import Journal
-from selfshot.judge.cache import Entry
-from selfshot.models.server_client import Client
+from selfshot.judge.cache import Cached
+from selfshot.models.served.client import Client
 
 STORED = Path(__file__).with_name("version_1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -51,7 +51,7 @@ def test_the_store_answers_without_its_model(kind, monkeypatch):
 
 def test_cached_verdicts():
     (path,) = Path("store/verdicts").glob("*/*.jsonl")
-    with Journal(path, Entry) as journal:
+    with Journal(path, Cached) as journal:
         assert holds([entry.verdict for entry in journal.read()], EXPECTED["verdicts"])
 
 

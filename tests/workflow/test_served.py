@@ -9,7 +9,7 @@ import yaml
 from selfshot.analysis.experiment import Experiment
 from selfshot.cli.init import EXAMPLES
 from selfshot.cli.stages.trials import read_verdicts
-from selfshot.models.server_requests import request_body
+from selfshot.models.served.bodies import request_body
 from workflow.running import listing, selfshot
 
 pytestmark = pytest.mark.real_model

@@ -6,7 +6,7 @@ from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.models.requests import Decoding, Message, Outcome, Request, Sample
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, load_problems
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 
 __all__ = [
     "Decoding",

@@ -29,6 +29,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def require_version(version: int, source: Path | str) -> None:
+    if version > FORMAT_VERSION:
+        raise SelfshotError(f"{source} was written by a newer selfshot: upgrade to read it.")
+
+
 def damaged(path: Path) -> SelfshotError:
     """For a file that the workflow made, and can make again."""
     return SelfshotError(f"{path} is damaged or cut short: delete it and run the same command again.")
@@ -112,8 +117,7 @@ def read_records(path: Path, kind: str, schema: type[T]) -> Iterator[T]:
             header = msgspec.json.decode(file.readline(), type=_Header)
             if header.format != kind:
                 raise SelfshotError(f"{path} holds {header.format}, not {kind}: check the path.")
-            if header.version > FORMAT_VERSION:
-                raise SelfshotError(f"{path} was written by a newer selfshot: upgrade to read it.")
+            require_version(header.version, path)
             for line in file:
                 if line == _END:
                     return

@@ -10,7 +10,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from selfshot.errors import SelfshotError
-from selfshot.files import FORMAT_VERSION, atomic, writing
+from selfshot.files import FORMAT_VERSION, atomic, require_version, writing
 
 log = logging.getLogger(__name__)
 
@@ -83,13 +83,18 @@ class Journal(Generic[T]):
     def _decode(self, line: bytes) -> T | None:
         try:
             parsed = msgspec.json.decode(line, type=_Line)
-            if not line.endswith(b"\n") or parsed.crc != self._checksum(parsed.version, bytes(parsed.record)):
-                return None
-            if parsed.version > FORMAT_VERSION:
-                raise SelfshotError(f"{self.path} was written by a newer selfshot: upgrade to read it.")
-            return self._decoder.decode(parsed.record)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
+        if not line.endswith(b"\n") or parsed.crc != self._checksum(parsed.version, bytes(parsed.record)):
+            return None
+        require_version(parsed.version, self.path)
+        try:
+            return self._decoder.decode(parsed.record)
+        except msgspec.DecodeError as error:  # the checksum shows that it was written like this
+            raise SelfshotError(
+                f"{self.path} holds a record that this selfshot does not know ({error}): "
+                "upgrade to read it, or choose another `store`."
+            ) from error
 
     def _checksum(self, version: int, raw: bytes) -> int:
         return zlib.crc32(b"%d%s" % (version, raw), self._crc)

@@ -5,7 +5,7 @@ from pathlib import Path
 from selfshot.analysis.outputs import EXPORT_FORMATS, report_files
 from selfshot.brainstorm.methods import METHODS
 from selfshot.brainstorm.settings import Counts, Prompting, RankerSettings
-from selfshot.models import identity
+from selfshot.models.local import identity
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings, fingerprint
 from selfshot.workflow.publication import Publication

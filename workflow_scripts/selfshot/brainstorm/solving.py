@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from selfshot.brainstorm import prompts
 from selfshot.brainstorm.settings import Prompting
 from selfshot.brainstorm.thoughts import Thought, best, collect
-from selfshot.models.requests import Generator
+from selfshot.models.backend import Backend
 from selfshot.problems import Problem
 from selfshot.problems.extraction import extract_program
 
@@ -13,7 +13,7 @@ Scorer = Callable[[Sequence[tuple[str, str]]], list[float]]
 
 
 def ranked_thoughts(
-    generator: Generator, score: Scorer, settings: Prompting, problem: Problem
+    generator: Backend, score: Scorer, settings: Prompting, problem: Problem
 ) -> list[tuple[Thought, float]]:
     """Return the thoughts with their scores, best first."""
     statement = prompts.describe(problem)
@@ -23,7 +23,7 @@ def ranked_thoughts(
 
 
 def programs(
-    generator: Generator, settings: Prompting, problem: Problem, kept: Sequence[Thought], count: int
+    generator: Backend, settings: Prompting, problem: Problem, kept: Sequence[Thought], count: int
 ) -> list[str]:
     """Share `count` programs among the thoughts. Those of the first thought come first."""
     statement = prompts.describe(problem)

@@ -10,7 +10,7 @@ from selfshot.files import write_json
 from selfshot.models.requests import DEFAULT_HEADER, Decoding, Request
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings, load_problems
-from selfshot.search.generator import LocalModel
+from selfshot.search.local_model import LocalModel
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -18,13 +18,13 @@ from pathlib import Path
 from selfshot.errors import SelfshotError
 from selfshot.files import read_text, write_text
 from selfshot.judge import Judge, JudgeSettings
-from selfshot.models.requests import Generator
+from selfshot.models.backend import Backend
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, Pytest, Script, load_problems
 from selfshot.problems.contests import read_apps
-from selfshot.problems.problem import fenced_prompt
 from selfshot.problems.rows import Row
 from selfshot.problems.statements import split
+from selfshot.problems.task import fenced_prompt
 
 TRIES = 5
 
@@ -135,8 +135,8 @@ def _with_prompt(options: argparse.Namespace, problem: Problem, count: int) -> l
     return [deployed.program(problem, sample.completion) for sample in outcome.samples]
 
 
-def _generator(options: argparse.Namespace, model: str, revision: str | None, *, served: bool) -> Generator:
-    from selfshot.search.generator import open_generator
+def _generator(options: argparse.Namespace, model: str, revision: str | None, *, served: bool) -> Backend:
+    from selfshot.search.backends import open_generator
 
     if served and not (options.base_url or options.model):
         raise SelfshotError(f"{model} was a served model: give its --base-url, or a local one as --model.")

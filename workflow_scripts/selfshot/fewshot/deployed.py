@@ -11,7 +11,7 @@ from selfshot.errors import SelfshotError
 from selfshot.fewshot.templates import Template
 from selfshot.files import FORMAT_VERSION, digest, read_text
 from selfshot.models.requests import Decoding, Message, Request
-from selfshot.models.server_requests import request_body
+from selfshot.models.served.bodies import request_body
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem
 from selfshot.workflow.trials import program_of

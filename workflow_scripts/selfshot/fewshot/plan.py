@@ -11,7 +11,7 @@ from selfshot.fewshot import given, split
 from selfshot.fewshot.decodings import Decodings
 from selfshot.fewshot.templates import Style
 from selfshot.files import damaged, read_text
-from selfshot.models.server_requests import sample_count
+from selfshot.models.served.bodies import sample_count
 from selfshot.workflow.publication import Publication
 from selfshot.workflow.run import Folder, Run
 

@@ -16,7 +16,7 @@ FLUSH_SECONDS = 2.0  # the most work that a killed job loses
 
 
 @dataclass(frozen=True)
-class Entry:
+class Cached:
     program: str  # its hash
     verdict: Verdict
 
@@ -30,7 +30,7 @@ class VerdictCache:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._read: set[str] = set()
-        self._unsaved: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._unsaved: defaultdict[str, list[Cached]] = defaultdict(list)
         self._flushed = time.monotonic()
         self._index = sqlite3.connect("", check_same_thread=False)
         self._query("CREATE TABLE verdicts (key PRIMARY KEY, verdict) WITHOUT ROWID")
@@ -38,7 +38,7 @@ class VerdictCache:
     def get(self, problem: str, program: str) -> Verdict | None:
         if self._folder and problem not in self._read:
             self._read.add(problem)
-            if (journal := Journal(self._folder / f"{problem}.jsonl", Entry)).path.exists():
+            if (journal := Journal(self._folder / f"{problem}.jsonl", Cached)).path.exists():
                 with journal:
                     for entry in reversed(journal.read()):  # the first verdict stored stands
                         self._remember(problem, entry)
@@ -46,7 +46,7 @@ class VerdictCache:
         return msgspec.json.decode(row[0], type=Verdict) if row else None
 
     def put(self, problem: str, program: str, verdict: Verdict) -> None:
-        self._remember(problem, entry := Entry(program, verdict))
+        self._remember(problem, entry := Cached(program, verdict))
         if self._folder:
             self._unsaved[problem].append(entry)
             if time.monotonic() - self._flushed > FLUSH_SECONDS:
@@ -55,7 +55,7 @@ class VerdictCache:
     def flush(self) -> None:
         while self._folder and self._unsaved:
             problem, entries = self._unsaved.popitem()
-            with Journal(self._folder / f"{problem}.jsonl", Entry) as journal:
+            with Journal(self._folder / f"{problem}.jsonl", Cached) as journal:
                 journal.append(entries)
         self._flushed = time.monotonic()
 
@@ -63,7 +63,7 @@ class VerdictCache:
         self._index.close()
         self.flush()
 
-    def _remember(self, problem: str, entry: Entry) -> None:
+    def _remember(self, problem: str, entry: Cached) -> None:
         self._query(
             "REPLACE INTO verdicts VALUES (?, ?)", problem + entry.program, msgspec.json.encode(entry.verdict)
         )

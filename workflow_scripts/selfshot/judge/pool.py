@@ -71,6 +71,10 @@ class Judge:
             yield self._collect(*waiting.popleft())
         self._cache.flush()
 
+    def hide(self, origin: str) -> None:
+        """Keep programs from reading this file or folder of problems."""
+        self._secrets |= {origin}
+
     def broken(self, problems: Iterable[Problem]) -> dict[str, Verdict]:
         """Return, by id, the problems whose own reference fails or that have no tests."""
         problems = list(problems)
@@ -91,7 +95,7 @@ class Judge:
         if known := self._running.get(key) or self._cache.get(*key):
             return key, known
         if problem.origin:
-            self._secrets |= {problem.origin}
+            self.hide(problem.origin)
         self._running[key] = self._threads.submit(self._judge, problem, program)
         return key, self._running[key]
 

@@ -71,7 +71,7 @@ class Job(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Run:
+class Execution:
     verdict: Verdict  # "passed" if the job ran to its end; its answers may yet be wrong
     stdout: bytes
     values: list[bytes]  # what each call returned
@@ -144,7 +144,7 @@ class Sandbox:
         self._log.close()
         shutil.rmtree(self._scratch, ignore_errors=True)  # in case the server was killed
 
-    def run(self, job: Job, stdin: str = "") -> Run:
+    def run(self, job: Job, stdin: str = "") -> Execution:
         output = self._settings.output_limit_mb * 2**20
         files = sum(map(len, job.files.values()))
         many = job.runner in ("calls", "pytest")
@@ -170,7 +170,7 @@ class Sandbox:
             if not _slot(notes, report.STARTED) and not ended.exceeded:
                 cause = _last_line(stderr)
                 raise policy.unavailable(cause) if self._settings.sandbox else _fault(cause)
-            return Run(
+            return Execution(
                 self._verdict(job, ended, limits["cpu_seconds"], notes),
                 _read(stdout) if job.runner == "stdin" else b"",
                 _slot(notes, report.VALUES).split(b"\n", len(job.arguments))[:-1],

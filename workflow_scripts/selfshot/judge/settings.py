@@ -1,4 +1,4 @@
-"""How programs are run. Each field is the configuration key of the same name."""
+"""How programs are run."""
 
 import hashlib
 import os
@@ -8,24 +8,29 @@ from pathlib import Path
 from selfshot.errors import SelfshotError
 from selfshot.files import digest, file_digest
 from selfshot.judge.interpreter import describe
+from selfshot.settings import Settings, setting
 
 METHOD_VERSION = 1  # raise it when the same program could get another verdict
 _CODE = (".py", ".so")
 
 
 @dataclass(frozen=True)
-class JudgeSettings:
-    time_limit: float | None = None  # CPU seconds for one test; None takes each problem's own
-    memory_limit_mb: int = 1024  # address space that a program may add
-    output_limit_mb: int = 16  # for each stream and file
-    python: str | None = None  # the interpreter of judged programs; None is selfshot's own
-    import_paths: tuple[str, ...] = ()  # folders that programs may read and import from
-    sandbox: bool = True
-
-    def __post_init__(self) -> None:
-        for name, most in {"time_limit": 3600, "memory_limit_mb": 2**20, "output_limit_mb": 1024}.items():
-            if (value := getattr(self, name)) is not None and not 0 < value <= most:
-                raise SelfshotError(f"{name} is {value}: give a number above 0 and at most {most}.")
+class JudgeSettings(Settings):
+    time_limit: float | None = setting(
+        None,
+        "CPU seconds for one test. With null, each problem's own limit.",
+        exclusiveMinimum=0,
+        maximum=3600,
+    )
+    memory_limit_mb: int = setting(
+        1024, "The memory that a judged program may take.", minimum=1, maximum=2**20
+    )
+    output_limit_mb: int = setting(
+        16, "What a judged program may write to each stream or file.", minimum=1, maximum=1024
+    )
+    python: str | None = setting(None, "The interpreter for judged programs. With null, selfshot's own.")
+    import_paths: tuple[str, ...] = setting((), "Folders that judged programs may read and import from.")
+    sandbox: bool = setting(True, "With false, the model's programs run unconfined, with your rights.")
 
     def folders(self) -> list[Path]:
         folders = [Path(path).expanduser().resolve() for path in self.import_paths]

@@ -14,7 +14,7 @@ from selfshot.errors import SelfshotError
 from selfshot.judge.comparison import same_json, same_output, same_value
 from selfshot.judge.guest import values
 from selfshot.judge.instrument import Instrumented, instrument, precompile, stub_imports
-from selfshot.judge.sandbox import Job, Run, Sandbox, UnusableTests, shorten
+from selfshot.judge.sandbox import Execution, Job, Sandbox, UnusableTests, shorten
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.verdict import Verdict
 from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin
@@ -96,7 +96,7 @@ class Worker:
             case Inputs() as tests:
                 return self._inputs(job.using(runner="calls", function=problem.entry_point), tests, problem)
 
-    def _run(self, job: Job, stdin: str = "") -> Run:
+    def _run(self, job: Job, stdin: str = "") -> Execution:
         # Slow imports are made once, in a server of their own, so that they slow no other fork.
         preload = _RUNNERS_NEED.get(job.runner, ())
         if "numpy" in job.program or "numpy" in job.tests or any(b"numpy" in f for f in job.files.values()):

@@ -1,8 +1,10 @@
 """What an experiment asks of a model, local or served, and what it gets back."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, get_args
+
+from selfshot.errors import SelfshotError
+from selfshot.settings import Settings, setting
 
 # Where a sample ends, besides end-of-text.
 #   dedent  before the first non-whitespace character in column 0: the end of a function's body
@@ -22,17 +24,26 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Decoding(Settings):
     """HPB spends `quota`. Sampling spends `quota` too, unless `samples` fixes the count. Greedy gives one."""
 
-    method: Method = "hpb"
-    quota: int = 300
-    distance: int = 100  # with a quota only
-    samples: int | None = None
-    temperature: float = 1.0  # sampling only
-    top_p: float = 1.0  # sampling only
-    max_tokens: int = 512
-    seed: int = 0
+    method: Method = setting(
+        "hpb", "How prompts are ranked and tested. Choose the decoding that they will meet.", key="decoding"
+    )
+    quota: int = setting(300, "The paper's Q, forward passes for each search.", minimum=1)
+    distance: int = setting(100, "The paper's L, forward passes for each branch.", minimum=1)
+    samples: int | None = setting(
+        None,
+        "Sample this many completions instead of spending `quota`. With null, a server gives 10.",
+        minimum=1,
+    )
+    temperature: float = setting(1.0, "For sampling. 0 takes the likeliest tokens.", minimum=0)
+    top_p: float = setting(1.0, "For sampling.", exclusiveMinimum=0, maximum=1)
+    max_tokens: int = setting(512, "The length at which a completion is cut off.", minimum=1)
+    seed: int = setting(
+        0,
+        "Seeds sampling and other random choices. Abridging samples too, so give `split` to keep the split.",
+    )
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,12 @@ class Request:
     context: str | tuple[Message, ...]  # text to continue, or a chat
     stop: Stop
     decoding: Decoding
+
+    def __post_init__(self) -> None:
+        if self.stop not in get_args(Stop):
+            raise SelfshotError(
+                f"`stop` cannot be {self.stop!r}: set it to one of {', '.join(get_args(Stop))}."
+            )
 
 
 @dataclass(frozen=True)
@@ -58,18 +75,3 @@ class Outcome:
     forward_passes: int  # for a server, completion tokens
     unfinished: int  # branches cut off under a quota; they are not among `samples`
     prompt_tokens: int
-
-
-class Generator(Protocol):
-    def generate(
-        self, requests: Sequence[Request], progress: Callable[[int], object] | None = None
-    ) -> list[Outcome]:
-        """Answer the requests, in order. Pass many at once: they are batched, and stored as they go.
-
-        `progress` is called with the number of requests that have just finished.
-        """
-        ...
-
-    def check(self, requests: Sequence[Request]) -> None:
-        """Raise SelfshotError for a request that cannot be answered, without generating anything."""
-        ...

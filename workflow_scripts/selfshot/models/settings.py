@@ -1,27 +1,55 @@
-"""Which model to use and how. Each field is the configuration key of the same name."""
+"""Which model to use, and how."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from selfshot.settings import Settings, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
-class ModelSettings:
-    model: str = DEFAULT_MODEL  # a hub name, a folder, or the name that a server knows
-    revision: str | None = None  # pins a hub model; keys a server's stored replies
-    store: str | None = None  # folder of trees, samples and replies
+class ModelSettings(Settings):
+    model: str = setting(
+        DEFAULT_MODEL,
+        "A causal language model's name on the Hugging Face hub, its folder, or its name on the server.",
+        minLength=1,
+    )
+    revision: str | None = setting(
+        None,
+        "Pins a hub model to a commit, tag or branch. For a served model, change it to stop reusing replies.",
+    )
+    store: str | None = setting(
+        None,
+        "The folder for search trees, samples, replies and verdicts, which runs may share. "
+        "With null, a run uses `store` in `intermediates`.",
+        operational=True,
+    )
 
-    # A local model
-    trust_remote_code: bool = False
-    device: str = "auto"  # auto, cpu or cuda
-    dtype: str = "auto"  # auto, float32, bfloat16 or float16
-    batch_size: int = 128  # nodes per forward pass
-    kv_memory_mb: int | None = None  # for keys and values; None chooses by device
-    indentation_fill: bool = True  # where the tokenizer calls for it
-    threads: int = 1
+    trust_remote_code: bool = setting(False, "Run Python code that comes with the model.")
+    device: Literal["auto", "cpu", "cuda"] = setting(
+        "auto", "`auto` takes a GPU if the machine that starts the run has one."
+    )
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = setting(
+        "auto", "The weights' precision. `auto` takes the fastest that suits the device."
+    )
+    batch_size: int = setting(128, "Nodes in one forward pass.", minimum=1, operational=True)
+    kv_memory_mb: int | None = setting(
+        None, "A job's memory for keys and values. With null it goes by device.", minimum=1, operational=True
+    )
+    indentation_fill: bool = setting(
+        True, "Complete indentation without forward passes, for tokenizers that spend a token per space."
+    )
+    threads: int = setting(
+        1, "Threads of a model job. On a CPU, more shards beat more threads.", minimum=1, operational=True
+    )
 
-    # A served model
-    base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
-    concurrency: int = 8
-    token_budget: int | None = None
+    base_url: str | None = setting(
+        None,
+        "An OpenAI-compatible server, such as `http://127.0.0.1:8080/v1`. With null the model runs locally.",
+    )
+    api_key_env: str = setting("OPENAI_API_KEY", "The environment variable that holds the server's key.")
+    concurrency: int = setting(8, "Requests in flight to a server.", minimum=1, operational=True)
+    token_budget: int | None = setting(
+        None, "Stop once a server has been paid for this many tokens.", minimum=1, operational=True
+    )

@@ -9,8 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from selfshot.problems.humaneval import SITE_IMPORTS
-from selfshot.problems.problem import Calls, Case, Problem, Stdin, fenced_prompt, with_stub
+from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, unix
+from selfshot.problems.task import Example, fenced_prompt, with_stub
+from selfshot.problems.tests import Calls, Case, Stdin
 
 TIME_LIMIT = 10.0  # seconds, where a problem states none
 _READS_STDIN = "Write a Python program that reads standard input and prints the answer."
@@ -61,7 +63,10 @@ def read_codecontests(row: Row) -> Problem:
     groups = [
         Row(row.get(f"{name}_tests", dict, {}), row.place) for name in ("public", "private", "generated")
     ]
-    pairs = [pair for group in groups for pair in _pairs(group, "input", "output", str)]
+    public, private, generated = (
+        tuple(Case(*map(unix, pair)) for pair in _pairs(group, "input", "output", str)) for group in groups
+    )
+    checker = row.text("checker", None)
     solutions = _pairs(Row(row.get("solutions", dict, {}), row.place), "language", "solution", int | str)
     limit = row.get("time_limit", dict[str, float] | float, {})
     seconds = limit.get("seconds", 0) + limit.get("nanos", 0) / 1e9 if isinstance(limit, dict) else limit
@@ -72,8 +77,10 @@ def read_codecontests(row: Row) -> Problem:
         prompt=fenced_prompt(statement),
         stop="fence",
         statement=statement,
-        tests=Stdin(
-            tuple(Case(unix(given), unix(wanted)) for given, wanted in pairs), row.text("checker", None)
+        tests=Stdin(public + private + generated, checker),
+        examples=tuple(
+            Example(f"Input:\n{case.input}\nOutput:\n{case.output}", Stdin((case,), checker), case.input)
+            for case in public
         ),
         reference=next((unix(str(code)) for language, code in solutions if language == _PYTHON_3), None),
         source=_SOURCES.get(row.get("source", int | str, 0)),

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from selfshot.problems import Problem
+from selfshot.problems import Task
 from selfshot.problems.statements import (
     DEFINITIONS,
     FUNCTIONS,
@@ -38,18 +38,18 @@ def without_reasoning(reply: str) -> str:
     return _REASONING.sub("", re.sub(r"\r\n?", "\n", reply), count=1)
 
 
-def extract_program(reply: str, problem: Problem) -> str:
+def extract_program(reply: str, task: Task) -> str:
     """Return the whole program. A reply with no usable code gives a program that fails."""
     text = without_reasoning(reply)
     blocks = [block for block in _fenced(text) if block.strip()] or [_unfenced(text)]
-    stub, indent = _closed_stub(problem.stub)
+    stub, indent = _closed_stub(task.stub)
     scaffold = split(stub)
-    if problem.kind == "stdin" or problem.entry_point is None:
-        if problem.kind != "stdin" and (module := _whole_module(blocks, scaffold)):
+    if task.kind == "stdin" or task.entry_point is None:
+        if task.kind != "stdin" and (module := _whole_module(blocks, scaffold)):
             return module
         return _script(blocks)
 
-    entry = problem.entry_point.rpartition(".")[2]
+    entry = task.entry_point.rpartition(".")[2]
     parsed = [split(_flush_left(block)) for block in blocks]
     # A later version corrects an earlier one.
     solution = next((each for each in reversed(parsed) if any(implements(s.node, entry) for s in each)), None)

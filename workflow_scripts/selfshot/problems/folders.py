@@ -8,8 +8,10 @@ from pathlib import Path
 from selfshot.errors import SelfshotError
 from selfshot.files import read_text
 from selfshot.problems.indentation import fit_indentation
-from selfshot.problems.problem import Problem, Pytest, fenced_prompt, with_stub
+from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, as_row, parse_json
+from selfshot.problems.task import fenced_prompt, with_stub
+from selfshot.problems.tests import Pytest
 
 MAX_FOLDER_BYTES = 2**25  # of one problem's tests and data, which every run copies
 SHARED_FILES = ("conftest.py", "pytest.ini")  # beside the problems' folders, for all of them

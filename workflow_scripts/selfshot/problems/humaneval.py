@@ -4,8 +4,9 @@ import json
 import re
 from dataclasses import replace
 
-from selfshot.problems.problem import Inputs, Problem, Script, Tests
+from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row
+from selfshot.problems.tests import Inputs, Script, Tests
 
 # What LeetCode and Codewars put in scope. `pow` is restored because math's has no modulus,
 # and the modules come last because `bisect` is also a function's name.

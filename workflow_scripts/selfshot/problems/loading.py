@@ -29,7 +29,7 @@ def load_problems(settings: ProblemSettings) -> list[Problem]:
     with _reading(), long_integers():
         chosen = _of_split(_read(settings), settings)
         problems: dict[str, tuple[Problem, Row]] = {}
-        for problem, row in islice(chosen, settings.limit):
+        for problem, row in islice(chosen, None if settings.limit == "auto" else settings.limit):
             if problem.task_id in problems:
                 first = problems[problem.task_id][1].place
                 raise row.error(f'the id "{problem.task_id}" is already used at {first}; rename one of them')

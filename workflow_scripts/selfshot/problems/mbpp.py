@@ -5,8 +5,10 @@ import re
 import warnings
 
 from selfshot.errors import SelfshotError
-from selfshot.problems.problem import Problem, Script, fenced_prompt
+from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, unix
+from selfshot.problems.task import fenced_prompt
+from selfshot.problems.tests import Script
 
 _SPLITS = {
     "prompt": range(1, 11),

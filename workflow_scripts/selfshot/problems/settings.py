@@ -1,13 +1,27 @@
-"""Which problems to use. Each field is the configuration key of the same name."""
+"""Which problems to use."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-MBPP_TEMPLATE = "{text}\nDefine `{signature}` so that it passes these tests:\n{tests}"
+from selfshot.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class ProblemSettings:
-    problems: str = "humaneval"  # or a file, a folder, or hf:OWNER/NAME[:CONFIG][@REVISION]
-    mbpp_template: str = MBPP_TEMPLATE  # may use {text}, {signature}, {tests} and {first_test}
-    problem_split: str | None = None  # keep only this split
-    limit: int | None = None  # keep only the first so many
+class ProblemSettings(Settings):
+    problems: str = setting(
+        "humaneval",
+        "`humaneval`, a file or folder in any supported format, or `hf:OWNER/NAME[:CONFIG][@REVISION]`.",
+        minLength=1,
+    )
+    mbpp_template: str = setting(
+        "{text}\nDefine `{signature}` so that it passes these tests:\n{tests}",
+        "How an MBPP problem is posed. It may use `{text}`, `{signature}`, `{tests}` and `{first_test}`.",
+    )
+    problem_split: str | None = setting(None, "Keep only this split of the benchmark, such as `test`.")
+    limit: int | Literal["auto"] | None = setting(
+        "auto",
+        "Keep only the first so many. `auto` is all, except that the papers' experiments on `humaneval` "
+        "take a short run's worth: 64 for few-shot and 40 for BRAINSTORM.",
+        minimum=1,
+        expected="a whole number, at least 1, or auto, or null",
+    )

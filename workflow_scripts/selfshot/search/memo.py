@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from selfshot.models.queries import Answer, Top
+from selfshot.models.local.queries import Answer, Top
 from selfshot.search.tree import Node, Tree
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Children:
     """A run of one node's children, as the tree store keeps it."""
 
     node: bytes  # the key of its prefix
@@ -17,9 +17,9 @@ class Entry:
 
 
 class Memo:
-    def __init__(self, tree: Tree, stored: Iterable[Entry], width: int) -> None:
+    def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
         self.tree = tree
-        self.unsaved: list[Entry] = []
+        self.unsaved: list[Children] = []
         self._width = width  # children computed at a time, at least
         self._children: dict[bytes, Answer] = {}
         self._exhausted: set[bytes] = set()
@@ -49,14 +49,14 @@ class Memo:
         if known := self._children.get(key):
             # Another batch rounds otherwise, but a later child must never overtake a stored one.
             answer = [(token, min(logprob, known[-1][1])) for token, logprob in answer]
-        entries = [Entry(key, len(query.known), answer)]
+        entries = [Children(key, len(query.known), answer)]
         if 0 < len(answer) < query.count:
-            entries.append(Entry(key, len(query.known) + len(answer), []))
+            entries.append(Children(key, len(query.known) + len(answer), []))
         for entry in entries:
             self._add(entry)
         self.unsaved += entries
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: Children) -> None:
         children = self._children.setdefault(entry.node, [])
         if entry.rank == len(children):  # otherwise the run before it was damaged
             children += entry.children

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from selfshot.files import digest
-from selfshot.models.queries import Answer, Draw, Query, Top
+from selfshot.models.local.queries import Answer, Draw, Query, Top
 from selfshot.models.requests import Decoding, Outcome
 from selfshot.search.pace import Pace
 from selfshot.search.tree import Node, Tree

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from selfshot.journal import Journal
-from selfshot.models.queries import Answer, Explorer, Query
+from selfshot.models.local.queries import Answer, Explorer, Query
 from selfshot.models.requests import Outcome
 
 SAVE_SECONDS = 10
@@ -30,7 +30,7 @@ class Search(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class Pending:
     start: Callable[[list[Any]], Search]  # takes the stored records
     journal: Journal[Any] | None
     prompt_tokens: int
@@ -39,7 +39,7 @@ class Job:
 class Scheduler:
     """Batches depend on the jobs and the store alone, never on time, so that rounding repeats."""
 
-    def __init__(self, jobs: Sequence[Job], explorer: Callable[[], Explorer], batch_size: int) -> None:
+    def __init__(self, jobs: Sequence[Pending], explorer: Callable[[], Explorer], batch_size: int) -> None:
         self._jobs = jobs
         self._explorer = explorer  # called only when a search needs the model
         self._batch_size = batch_size

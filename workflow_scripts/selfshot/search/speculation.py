@@ -3,16 +3,16 @@
 import functools
 from collections.abc import Iterable
 
-from selfshot.models.queries import Answer, Query, Top
+from selfshot.models.local.queries import Answer, Query, Top
 from selfshot.models.requests import Outcome
 from selfshot.search.hpb import Descent, hpb
-from selfshot.search.memo import Entry, Memo
+from selfshot.search.memo import Children, Memo
 from selfshot.search.scout import Scout
 from selfshot.search.tree import Tree
 
 
 class HpbSearch:
-    def __init__(self, tree: Tree, stored: Iterable[Entry], width: int) -> None:
+    def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
         decoding, root = tree.request.decoding, tree.root()
         self.computed = 0
         self.descents: list[Descent] = []
@@ -40,7 +40,7 @@ class HpbSearch:
         self.computed += not query.known
         self._memo.record(query, answer)
 
-    def take_unsaved(self) -> list[Entry]:
+    def take_unsaved(self) -> list[Children]:
         entries, self._memo.unsaved = self._memo.unsaved, []
         return entries
 

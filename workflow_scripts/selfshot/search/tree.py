@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selfshot.errors import SelfshotError
-from selfshot.models.queries import Prefix
+from selfshot.models.local.queries import Prefix
+from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.requests import Request, Sample
-from selfshot.models.vocabulary import Vocabulary
 from selfshot.search.stop import end_of
 
 MAX_CHARACTERS_PER_TOKEN = 200  # far above any real text: a longer context is refused before it is encoded
 _BLOCK_INDENT = re.compile(r"^\S.*\n(?:[ \t]*\n)*([ \t]+)\S", re.MULTILINE)
+
+
+class TooLongError(SelfshotError):
+    """The prompt leaves the model no room to answer."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -83,12 +87,12 @@ def _encode(request: Request, text: str, vocabulary: Vocabulary, *, chat: bool) 
     tokens = [] if hopeless else vocabulary.encode(text, add_beginning=not chat)
     if hopeless or len(tokens) >= card.limit:
         size = f"{len(text)} characters" if hopeless else f"{len(tokens)} tokens"
-        raise SelfshotError(
+        raise TooLongError(
             f"The prompt for {request.name} has {size}, and {card.name} reads {card.limit} tokens in all: "
             "leave out the problem or the one that its demonstration shows, or choose a longer context."
         )
     if card.window and min(len(tokens) + request.decoding.max_tokens, card.limit) > card.window:
-        raise SelfshotError(
+        raise TooLongError(
             f"{card.name} has a sliding window of {card.window} tokens, which the engine is exact within, "
             f"and the {len(tokens)} of {request.name} plus `max_tokens` exceed it: "
             "lower `max_tokens` or shorten the problem."

@@ -13,9 +13,9 @@ from selfshot.config import Config
 from selfshot.errors import SelfshotError
 from selfshot.files import digest, read_records, read_text, write_records
 from selfshot.judge import JudgeSettings
-from selfshot.models import identity
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, fingerprint, load_problems
+from selfshot.search.backends import open_generator
 
 VARIABLE = "SELFSHOT_RUN"
 
@@ -55,10 +55,11 @@ class Run:
     def resolve(config: Config) -> "Run":
         values = config.values | {key: _folder(config[key]) for key in ("results", "intermediates")}
         store = _folder(config["store"] or f"{values['intermediates']}/store")
-        model = identity.resolve(config.fill(ModelSettings, store=store))
+        backend = open_generator(config.fill(ModelSettings, store=store))
+        model = backend.settings
         return Run(
             Config(values | asdict(model)),
-            identity.model_key(model),
+            backend.key,
             fingerprint(_problem_settings(config)),
             config.fill(JudgeSettings).key(),
             {

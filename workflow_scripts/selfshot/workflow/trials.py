@@ -7,10 +7,11 @@ from itertools import islice
 
 from selfshot.analysis.metrics import Score
 from selfshot.judge import Judge, Verdict
-from selfshot.models.requests import Generator, Outcome, Request
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Outcome, Request
 from selfshot.problems import Problem
 from selfshot.problems.extraction import extract_program
-from selfshot.workflow.progress import Progress
+from selfshot.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def deal(
     return [trial for trial in trials if groups.setdefault(together(trial), len(groups)) % shards == shard]
 
 
-def decode(generator: Generator, trials: Sequence[Trial]) -> list[Decoded]:
+def decode(generator: Backend, trials: Sequence[Trial]) -> list[Decoded]:
     """Requests with one context go in successive calls, so that the later find the earlier's nodes stored."""
     requests = dict.fromkeys(trial.request for trial in trials)
     seen: Counter[Hashable] = Counter()

@@ -10,7 +10,7 @@ from selfshot.brainstorm.methods import METHODS
 from selfshot.brainstorm.splits import SPLITS, Task
 from selfshot.cli.checks.common import Probe, sample_length, show_reply, try_model
 from selfshot.cli.stages.brainstorm import Stages
-from selfshot.models.requests import Generator
+from selfshot.models.backend import Backend
 from selfshot.workflow.run import Run
 
 PROBED = 4  # problems that the speed is measured on, each with a thought and a program
@@ -33,7 +33,7 @@ def check(run: Run) -> None:
     _estimate(stages, generator, tasks)
 
 
-def _estimate(stages: Stages, generator: Generator, tasks: Sequence[Task]) -> None:
+def _estimate(stages: Stages, generator: Backend, tasks: Sequence[Task]) -> None:
     counts, settings, probed = stages.counts, replace(stages.prompting, thoughts=1), tasks[-PROBED:]
     thinking = [request for t in probed for request in prompts.for_thoughts(settings, t.task_id, t.statement)]
     writing = [prompts.direct(settings, t.task_id, t.statement, 1) for t in probed]

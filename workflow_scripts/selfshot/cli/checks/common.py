@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from selfshot.cli.stages.preflight import fetch
 from selfshot.cli.stages.trials import open_judge
 from selfshot.fewshot.templates import Template
-from selfshot.models.requests import Generator, Outcome, Request
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Outcome, Request
 from selfshot.problems import Problem
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 from selfshot.workflow import trials
 from selfshot.workflow.run import Run
 from selfshot.workflow.trials import Trial
 
 
-def try_model(run: Run, requests: Sequence[Request]) -> Generator:
+def try_model(run: Run, requests: Sequence[Request]) -> Backend:
     print(
         f"Sandbox: {'on' if run.config['sandbox'] else 'OFF, so programs run with your rights'}.", flush=True
     )
@@ -29,7 +30,7 @@ def try_model(run: Run, requests: Sequence[Request]) -> Generator:
     return generator
 
 
-def show_reply(run: Run, generator: Generator, problem: Problem, request: Request) -> None:
+def show_reply(run: Run, generator: Backend, problem: Problem, request: Request) -> None:
     decoded = trials.decode(generator, [Trial("check", problem.task_id, request)])
     with open_judge(run) as judge:
         (judged,) = trials.validate(judge, {problem.task_id: problem}, decoded)
@@ -55,7 +56,7 @@ class Probe:
     rate: float | None  # passes a second, all jobs together; None if the store had the replies
 
     @classmethod
-    def measure(cls, run: Run, generator: Generator, requests: Sequence[Request]) -> "Probe":
+    def measure(cls, run: Run, generator: Backend, requests: Sequence[Request]) -> "Probe":
         served = bool(run.model.base_url)
         started, calls = time.monotonic(), getattr(generator, "calls", None)
         outcomes = generator.generate(requests)

@@ -9,7 +9,8 @@ from selfshot.cli.checks.common import Probe, sample_length, show_reply, try_mod
 from selfshot.cli.stages.preflight import find_broken
 from selfshot.fewshot import cost
 from selfshot.fewshot.plan import Plan
-from selfshot.models.requests import Decoding, Generator
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Decoding
 from selfshot.problems import Problem
 from selfshot.workflow.run import Run
 
@@ -40,7 +41,7 @@ def _check_problems(plan: Plan) -> list[Problem]:
     return used
 
 
-def _estimate(plan: Plan, generator: Generator, problems: Sequence[Problem]) -> None:
+def _estimate(plan: Plan, generator: Backend, problems: Sequence[Problem]) -> None:
     how = plan.decodings.test
     small = replace(how, quota=min(how.quota, PROBE_QUOTA), samples=how.samples and PROBE_SAMPLES)
     probed = problems[-PROBED:]  # not the first, whose reply a store may now hold

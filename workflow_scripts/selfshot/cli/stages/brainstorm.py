@@ -14,9 +14,9 @@ from selfshot.brainstorm.thoughts import Brainstorm, collect, training_set, untr
 from selfshot.cli.stages.preflight import find_broken
 from selfshot.cli.stages.trials import decode, open_judge, read_outcomes, read_verdicts
 from selfshot.files import read_records, write_records
-from selfshot.models import devices
+from selfshot.models.local import devices
 from selfshot.problems import load_problems
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 from selfshot.workflow import trials
 from selfshot.workflow.run import Folder, Run
 from selfshot.workflow.trials import Judged, Trial

@@ -18,7 +18,8 @@ from selfshot.fewshot.templates import NO_PROMPT, Candidate
 from selfshot.files import read_records, write_json, write_records
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem
-from selfshot.search.generator import LocalModel, open_generator
+from selfshot.search.backends import open_generator
+from selfshot.search.local_model import LocalModel
 from selfshot.workflow import trials
 from selfshot.workflow.run import Folder, Run
 from selfshot.workflow.trials import Judged, Trial, deal

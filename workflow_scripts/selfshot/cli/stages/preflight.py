@@ -10,9 +10,8 @@ from selfshot.errors import SelfshotError
 from selfshot.fewshot.plan import Plan
 from selfshot.files import read_records, write_records
 from selfshot.judge import Verdict
-from selfshot.models import identity
 from selfshot.problems import Problem
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 from selfshot.workflow.run import Run
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,7 @@ def references(run: Run, out: Path) -> None:
 
 
 def fetch(run: Run) -> None:
-    identity.fetch(run.model)
+    open_generator(run.model).fetch()
     run.problems()  # they may be a data set on the hub
 
 
@@ -67,6 +66,6 @@ def fit(run: Run, out: Path) -> None:
     plan = Plan(run)
     template = plan.style.template()
     requests = [template.request(problem, plan.decodings.greedy) for problem in run.problems().values()]
-    identity.fetch(run.model)
+    open_generator(run.model).fetch()
     open_generator(run.model).check(requests)
     write_records(out, "fit", [])

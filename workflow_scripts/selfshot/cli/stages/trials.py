@@ -5,7 +5,7 @@ from pathlib import Path
 
 from selfshot.files import read_records, write_records
 from selfshot.judge import Judge, JudgeSettings
-from selfshot.search.generator import open_generator
+from selfshot.search.backends import open_generator
 from selfshot.workflow import trials
 from selfshot.workflow.run import Run
 from selfshot.workflow.trials import Decoded, Judged, Trial

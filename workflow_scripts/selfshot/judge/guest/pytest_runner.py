@@ -9,14 +9,14 @@ from typing import Any
 
 import pytest
 
-from .runners import Run, describe, from_program
+from .session import Session, describe, from_program
 
 _OPTIONS = ["-x", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
 _NO_ASYNC = "async def functions are not natively supported"
 _CONFIGURATIONS = ["problem/pytest.ini", "pytest.ini"]
 
 
-def run_pytest(run: Run) -> None:
+def run_pytest(run: Session) -> None:
     for name, content in {"pytest.ini": b"", **run.job["files"]}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(content)
@@ -27,14 +27,14 @@ def run_pytest(run: Run) -> None:
     os.chdir(program.parent)
     sys.path.insert(0, str(program.parent))
 
-    tally = _Tally(run, str(program))
-    status = pytest.main([*options, "-c", str(root / configuration), "."], plugins=[tally])
-    if tally.failed:
+    plugin = _Plugin(run, str(program))
+    status = pytest.main([*options, "-c", str(root / configuration), "."], plugins=[plugin])
+    if plugin.failed:
         return
     run.report.testing("")
-    if status == pytest.ExitCode.OK and tally.passed and not tally.unfinished:
+    if status == pytest.ExitCode.OK and plugin.passed and not plugin.unfinished:
         run.report.finish("passed")
-    elif status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not tally.unfinished:
+    elif status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not plugin.unfinished:
         run.report.finish("error", detail="no test ran: none was collected, or all were skipped")
     elif status == pytest.ExitCode.USAGE_ERROR:
         run.report.finish("unusable tests", detail="pytest refuses their options or plugins")
@@ -42,10 +42,10 @@ def run_pytest(run: Run) -> None:
         run.report.finish("error", detail="pytest stopped before the last test")
 
 
-class _Tally:
+class _Plugin:
     """A pytest plugin that reports the first failure, and counts what passed."""
 
-    def __init__(self, run: Run, program: str) -> None:
+    def __init__(self, run: Session, program: str) -> None:
         self.run, self.program = run, program
         self.failed, self.passed, self.unfinished = False, 0, 0
         run.asserts.testing = lambda statement: None  # a test is known by its id

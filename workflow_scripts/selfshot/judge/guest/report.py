@@ -18,7 +18,7 @@ _NO_MEMORY = LENGTH.pack(26) + b'{"result": "memory limit"}'
 _NO_MEMORY_SPAN = slice(OUTCOME, OUTCOME + len(_NO_MEMORY))
 
 
-class Report:
+class Channel:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, 0)
         self._size = 0

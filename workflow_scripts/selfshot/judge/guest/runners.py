@@ -3,72 +3,24 @@
 from __future__ import annotations
 
 import builtins
-import errno
 import marshal
 import os
 import random
-import signal
 import sys
-import types
-from contextlib import suppress
 from typing import Any
 
 from . import values
-from .asserts import NAME, Asserts, MatchesAnything
-from .report import Report
-
-PROGRAM_FILE = "solution.py"
-
-
-class Run:
-    def __init__(self, job: dict[str, Any], report: Report) -> None:
-        self.job, self.report = job, report
-        self.asserts = Asserts(report.testing, job["wildcards"])
-
-    def begin_test(self) -> None:
-        """Give the next test its CPU time. SIGPROF kills, so no `except` can ignore it."""
-        signal.setitimer(signal.ITIMER_PROF, self.job["time_limit"])
-
-    def load(self, name: str = "solution") -> dict[str, Any]:
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = PROGRAM_FILE
-        exec(self.job["preamble"], vars(module))
-        self.begin_test()
-        exec(compile(self.job["program"], PROGRAM_FILE, "exec", dont_inherit=True), vars(module))
-        return vars(module)
-
-    def fail(self, error: BaseException, *, in_test: bool = False) -> None:
-        no_stack = type(error) is RuntimeError and describe(error).endswith("can't start new thread")
-        if no_stack or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
-            self.report.out_of_memory()
-        elif isinstance(error, (MatchesAnything, values.Unplain)):
-            self.report.finish("wrong answer", actual=str(error))
-        elif in_test and self.asserts.mismatch:
-            expected, actual = map(values.show, self.asserts.mismatch)
-            self.report.finish("wrong answer", expected=expected, actual=actual)
-        else:
-            self.report.finish("wrong answer" if in_test else "error", detail=describe(error))
+from .asserts import NAME
+from .report import Channel
+from .session import Session, from_program
 
 
-def describe(error: BaseException) -> str:
-    with suppress(Exception):
-        return f"{type(error).__name__}: {error}".strip().rstrip(":")
-    return type(error).__name__
-
-
-def from_program(error: BaseException, filename: str = PROGRAM_FILE) -> bool:
-    traceback = error.__traceback__
-    while traceback and traceback.tb_frame.f_code.co_filename != filename:
-        traceback = traceback.tb_next
-    return traceback is not None
-
-
-def execute(job: dict[str, Any], report: Report) -> None:
+def execute(job: dict[str, Any], report: Channel) -> None:
     leave = os._exit  # before the program can replace it
     random.seed(0)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(0)
-    run = Run(job, report)
+    run = Session(job, report)
     setattr(builtins, NAME, run.asserts)
     try:
         _RUNNERS[job["runner"]](run)
@@ -80,7 +32,7 @@ def execute(job: dict[str, Any], report: Report) -> None:
     leave(0)
 
 
-def _script(run: Run) -> None:
+def _script(run: Session) -> None:
     if run.job["compiled"]:
         tests = marshal.loads(run.job["compiled"])
     else:
@@ -95,7 +47,7 @@ def _script(run: Run) -> None:
         run.report.finish("error", detail="no test ran")
 
 
-def _stdin(run: Run) -> None:
+def _stdin(run: Session) -> None:
     import threading
 
     threading.excepthook = lambda crash: (
@@ -108,7 +60,7 @@ def _stdin(run: Run) -> None:
             raise
 
 
-def _calls(run: Run) -> None:
+def _calls(run: Session) -> None:
     namespace, name = run.load(), run.job["function"]
     owner = namespace.get("Solution")
     if not hasattr(owner, name) and name not in namespace:
@@ -122,7 +74,7 @@ def _calls(run: Run) -> None:
     run.report.finish("passed")
 
 
-def _pytest(run: Run) -> None:
+def _pytest(run: Session) -> None:
     from .pytest_runner import run_pytest
 
     run_pytest(run)

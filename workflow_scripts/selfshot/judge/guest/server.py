@@ -19,8 +19,9 @@ from contextlib import suppress
 from typing import Any
 
 from .confinement import Confinement
-from .report import Report
-from .runners import PROGRAM_FILE, execute
+from .report import Channel
+from .runners import execute
+from .session import PROGRAM_FILE
 from .usage import MAX_THREADS, overflows, process_usage
 
 POLL_SECONDS = 0.02
@@ -82,7 +83,7 @@ def _become_program(setup: dict[str, Any], descriptors: list[int], confinement: 
     signal.set_wakeup_fd(-1)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
-    report = Report(report_file)
+    report = Channel(report_file)
     job = marshal.loads(os.pread(job_file, os.fstat(job_file).st_size, 0))
     os.chdir(setup["scratch"])
     confinement.enter()

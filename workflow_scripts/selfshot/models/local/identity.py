@@ -7,7 +7,7 @@ from pathlib import Path
 
 from selfshot.errors import SelfshotError
 from selfshot.files import digest, file_digest
-from selfshot.models import devices
+from selfshot.models.local import devices
 from selfshot.models.settings import ModelSettings
 
 ENGINE_VERSION = 1  # raise it when the same settings would give other samples
@@ -17,24 +17,15 @@ CONTENT_HASH = "sha256-"
 
 def resolve(settings: ModelSettings) -> ModelSettings:
     """Replace each "auto", and a missing or moving revision, with what it means here and now."""
-    if settings.base_url:
-        return settings
     settings = replace(settings, model=os.path.expanduser(settings.model))  # noqa: PTH111 (keeps a "./")
     device = devices.best_device() if settings.device == "auto" else settings.device
     dtype = devices.best_dtype(device) if settings.dtype == "auto" else settings.dtype
     return replace(settings, device=device, dtype=dtype, revision=_revision(settings))
 
 
-def model_key(settings: ModelSettings) -> str:
-    """Name all that resolved settings say about which samples come out."""
-    if settings.base_url:
-        return digest(settings.base_url, settings.model, settings.revision)
-    return digest(ENGINE_VERSION, settings.revision, settings.dtype, settings.indentation_fill)
-
-
 def fetch(settings: ModelSettings) -> None:
     """Download a hub model, so that a machine without network can load it from the same cache."""
-    if settings.base_url or Path(settings.model).is_dir():
+    if Path(settings.model).is_dir():
         return
     from huggingface_hub import snapshot_download
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from selfshot.models.queries import Answer, Draw, Query, Top
+from selfshot.models.local.queries import Answer, Draw, Query, Top
 
 BLOCK = 64
 

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from selfshot.errors import SelfshotError
-from selfshot.models import attention, devices, layers
-from selfshot.models.choice import choose
-from selfshot.models.loading import load_weights
-from selfshot.models.memory import MB, Footprint
-from selfshot.models.queries import Answer, Query
+from selfshot.models.local import attention, devices, layers
+from selfshot.models.local.choice import choose
+from selfshot.models.local.loading import load_weights
+from selfshot.models.local.memory import MB, Footprint
+from selfshot.models.local.queries import Answer, Query
+from selfshot.models.local.slots import Placed, Slots
 from selfshot.models.settings import ModelSettings
-from selfshot.models.slots import Row, Slots
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Engine:
         self._compiled = self.device.type == "cpu" and settings.threads == 1 and settings.dtype != "float16"
         self._run = self._stock
         if self._compiled:
-            from selfshot.models.llama import FusedLlama
+            from selfshot.models.local.llama import FusedLlama
 
             if FusedLlama.fits(self._model):
                 self._run = FusedLlama(self._model, self.batch_size).run
@@ -83,7 +83,7 @@ class Engine:
         self.replayed += sum(row.prefix.is_node and row.prefix.key not in tips for row in rows)
         return choose(logprobs, queries)
 
-    def _forward(self, rows: Sequence[Row], tips: set[bytes]) -> Tensor:
+    def _forward(self, rows: Sequence[Placed], tips: set[bytes]) -> Tensor:
         """Run the rows as one flat sequence, and return the tips' logits: [tips, vocabulary]."""
         wanted = [index for index, row in enumerate(rows) if row.prefix.key in tips]
         logits = self._run(

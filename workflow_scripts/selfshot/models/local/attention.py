@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from selfshot.models.loading import unsupported
-from selfshot.models.slots import Row
+from selfshot.models.local.loading import unsupported
+from selfshot.models.local.slots import Placed
 
 NAME = "selfshot_tree"
 
@@ -38,7 +38,7 @@ class Cache:
 class TreePass:
     """One forward pass's rows. The model hands it to every attention layer in turn."""
 
-    def __init__(self, cache: Cache, rows: Sequence[Row], device: torch.device, *, compiled: bool) -> None:
+    def __init__(self, cache: Cache, rows: Sequence[Placed], device: torch.device, *, compiled: bool) -> None:
         self._cache = cache
         self._slots = np.concatenate([row.path for row in rows])
         self._ends = np.cumsum([0, *(len(row.path) for row in rows)])
@@ -60,7 +60,7 @@ class TreePass:
         return self._dense(query, cache, scale)
 
     def sparse(self, scaled: Tensor, cache: Tensor) -> Tensor:
-        from selfshot.models import kernels
+        from selfshot.models.local import kernels
 
         _, heads, dim = scaled.shape
         kv_heads = cache.shape[2]

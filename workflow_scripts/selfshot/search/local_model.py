@@ -1,4 +1,4 @@
-"""Requests in, outcomes out: the way into the engine and the tree store."""
+"""The back end that runs a model here: the way into the engine and the tree store."""
 
 import functools
 import time
@@ -9,29 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from selfshot.files import digest
 from selfshot.journal import Journal
-from selfshot.models.identity import ENGINE_VERSION, resolve
-from selfshot.models.requests import Generator, Outcome, Request
+from selfshot.models.backend import Capabilities
+from selfshot.models.local.identity import ENGINE_VERSION, fetch, resolve
+from selfshot.models.local.vocabulary import ModelCard, Vocabulary
+from selfshot.models.requests import Outcome, Request
 from selfshot.models.settings import ModelSettings
-from selfshot.models.vocabulary import ModelCard, Vocabulary
 from selfshot.search.branches import Branch, branches
-from selfshot.search.memo import Entry
+from selfshot.search.memo import Children
 from selfshot.search.sampling import Drawn, SamplingSearch, is_greedy
-from selfshot.search.scheduler import Job, Scheduler, Search
+from selfshot.search.scheduler import Pending, Scheduler, Search
 from selfshot.search.speculation import HpbSearch
-from selfshot.search.tree import Tree
+from selfshot.search.tree import TooLongError, Tree
 
 if TYPE_CHECKING:
-    from selfshot.models.engine import Engine
+    from selfshot.models.local.engine import Engine
 
 STORED_CHILDREN = 16
-
-
-def open_generator(settings: ModelSettings) -> Generator:
-    if settings.base_url:
-        from selfshot.models.server import ServedModel
-
-        return ServedModel(settings)
-    return LocalModel(settings)
 
 
 @dataclass
@@ -50,9 +43,30 @@ class LocalModel:
         self.stats = Stats()
         self._engine: Engine | None = None
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(logprobs=True, remote=False)
+
+    @property
+    def key(self) -> str:
+        settings = self.settings
+        return digest(ENGINE_VERSION, settings.revision, settings.dtype, settings.indentation_fill)
+
+    def describe(self) -> str:
+        return f"{self.settings.model} on {self.settings.device} in {self.settings.dtype}"
+
+    def fetch(self) -> None:
+        fetch(self.settings)
+
     def check(self, requests: Sequence[Request]) -> None:
         for request in requests:
             self._tree(request)
+
+    def room(self, request: Request) -> int | None:
+        try:
+            return self._vocabulary.card.limit - len(self._tree(request).tokens)
+        except TooLongError:
+            return 0
 
     def generate(
         self, requests: Sequence[Request], progress: Callable[[int], object] | None = None
@@ -73,7 +87,7 @@ class LocalModel:
     def engine(self) -> "Engine":
         if self._engine is None:
             started = time.perf_counter()
-            from selfshot.models.engine import Engine
+            from selfshot.models.local.engine import Engine
 
             self._engine = Engine(self.settings)
             self.stats.seconds -= time.perf_counter() - started
@@ -91,19 +105,19 @@ class LocalModel:
     def _tree(self, request: Request) -> Tree:
         text = request.context
         if not isinstance(text, str):
-            from selfshot.models.loading import render_chat
+            from selfshot.models.local.loading import render_chat
 
             text = render_chat(self._chat_tokenizer, text)
         return Tree(request, text, self._vocabulary, fill=self.settings.indentation_fill)
 
-    def _job(self, tree: Tree) -> Job:
+    def _job(self, tree: Tree) -> Pending:
         decoding, context = tree.request.decoding, (tree.tokens, tree.heals)
         if decoding.method == "hpb":
             start = functools.partial(HpbSearch, tree, width=STORED_CHILDREN)
-            return Job(start, self._journal("trees", context, Entry), len(tree.tokens))
+            return Pending(start, self._journal("trees", context, Children), len(tree.tokens))
         draws = (tree.request.name, decoding.seed, float(decoding.temperature), float(decoding.top_p))
         key = (context, tree.fills, None if is_greedy(decoding) else draws)
-        return Job(
+        return Pending(
             functools.partial(SamplingSearch, tree), self._journal("samples", key, Drawn), len(tree.tokens)
         )
 
@@ -124,12 +138,12 @@ class LocalModel:
         return Vocabulary(cards[0])
 
     def _describe(self) -> ModelCard:
-        from selfshot.models.loading import describe
+        from selfshot.models.local.loading import describe
 
         return describe(self.settings)
 
     @functools.cached_property
     def _chat_tokenizer(self) -> Any:
-        from selfshot.models.loading import load_tokenizer
+        from selfshot.models.local.loading import load_tokenizer
 
         return load_tokenizer(self.settings)

@@ -10,7 +10,7 @@ INTERVAL = 20.0  # seconds between lines
 
 class Progress:
     def __init__(self, total: int, unit: str) -> None:
-        self._total, self._unit, self._done = total, unit, 0
+        self.total, self._unit, self._done = total, unit, 0
         self._started = self._reported = time.monotonic()
 
     def advance(self, count: int = 1) -> None:
@@ -19,4 +19,4 @@ class Progress:
         if now - self._reported >= INTERVAL:
             self._reported = now
             minutes, seconds = divmod(int(now - self._started), 60)
-            log.info("%d of %d %s after %d:%02d", self._done, self._total, self._unit, minutes, seconds)
+            log.info("%d of %d %s after %d:%02d", self._done, self.total, self._unit, minutes, seconds)

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from selfshot.models import kernels
-from selfshot.models.attention import TreePass
-from selfshot.models.kernels import array
-from selfshot.models.layers import Linear, can_pack, pack
+from selfshot.models.local import kernels
+from selfshot.models.local.attention import TreePass
+from selfshot.models.local.kernels import array
+from selfshot.models.local.layers import Linear, can_pack, pack
 
 FAMILY = {"LlamaForCausalLM", "MistralForCausalLM", "Qwen2ForCausalLM"}
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from selfshot.models.queries import Prefix
+from selfshot.models.local.queries import Prefix
 
 Path = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Placed:
     """A token to send through the model, with the slots that it attends to. Its own is the last."""
 
     prefix: Prefix
@@ -40,13 +40,13 @@ class Slots:
         self._clock = 0
         self._recent: dict[bytes, Path] = {}  # paths of the last plan's tips: they save a walk to the root
 
-    def plan(self, tips: Sequence[Prefix]) -> tuple[list[Row], int]:
+    def plan(self, tips: Sequence[Prefix]) -> tuple[list[Placed], int]:
         """Return the rows that compute the first tips, ancestors first, and how many tips fit together."""
         self._clock += 1
         # All of them reserve first: otherwise one tip would evict what the next must then rebuild.
         routes = self._reserve(tips)
         self._make_room(sum(len(route.missing) for route in routes))
-        rows: dict[bytes, Row] = {}
+        rows: dict[bytes, Placed] = {}
         self._recent = {}
         for tip, route in zip(tips, routes, strict=False):
             for prefix in route.missing:
@@ -56,7 +56,7 @@ class Slots:
             self._used[rest] = self._clock
             self._recent[tip.key] = path = np.concatenate([route.known, rest])
             for prefix in [*route.missing, tip]:  # a cached tip runs again, for its logits
-                rows.setdefault(prefix.key, Row(prefix, path[: prefix.length]))
+                rows.setdefault(prefix.key, Placed(prefix, path[: prefix.length]))
         return list(rows.values()), len(routes)
 
     def _reserve(self, tips: Sequence[Prefix]) -> list[_Route]:

@@ -11,10 +11,11 @@ import msgspec
 
 from selfshot.files import digest
 from selfshot.journal import Journal
+from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Outcome, Request, Sample
-from selfshot.models.server_budget import Budget
-from selfshot.models.server_client import Client, RejectedError, Reply
-from selfshot.models.server_requests import completion, request_body, sample_count
+from selfshot.models.served.bodies import completion, request_body, sample_count
+from selfshot.models.served.budget import Budget
+from selfshot.models.served.client import Client, RejectedError, Reply
 from selfshot.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -25,14 +26,24 @@ TEMPLATE_TOKENS = 256  # allowed for what a chat template adds to the prompt
 
 class ServedModel:
     def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
-        self._client = Client(settings)
+        self.settings = settings
+        self.capabilities = Capabilities(logprobs=False, remote=True)
         self.calls = 0  # those paid for
+        self._client = Client(settings)
         self._per_call = SAMPLES_PER_CALL
-        identity = digest((settings.base_url or "").rstrip("/"), settings.model, settings.revision)
-        self._folder = Path(settings.store, "replies", identity) if settings.store else None
+        self.key = digest((settings.base_url or "").rstrip("/"), settings.model, settings.revision)
+        self._folder = Path(settings.store, "replies", self.key) if settings.store else None
         ledger = self._folder / "budget.jsonl" if self._folder else None
         self._budget = None if settings.token_budget is None else Budget(settings.token_budget, ledger)
+
+    def describe(self) -> str:
+        return f"{self.settings.model} at {self.settings.base_url}"
+
+    def fetch(self) -> None:
+        """The server has the model already."""
+
+    def room(self, request: Request) -> int | None:
+        return None
 
     def check(self, requests: Sequence[Request]) -> None:
         for request in requests:
@@ -46,7 +57,7 @@ class ServedModel:
         paid: list[Reply] = []
         try:
             # Leaving the pool waits for the calls in flight, so that their replies are stored.
-            with ThreadPoolExecutor(self._settings.concurrency) as pool:
+            with ThreadPoolExecutor(self.settings.concurrency) as pool:
                 try:
                     futures = [pool.submit(self._replies, request, paid, stopped) for request in requests]
                     for future in as_completed(futures):
@@ -66,7 +77,7 @@ class ServedModel:
         """Read what is stored, and ask for the rest. A server that ignores `n` is just asked again."""
         if stopped.is_set():
             return []
-        key = digest(request_body(self._settings.model, request))
+        key = digest(request_body(self.settings.model, request))
         journal = Journal(self._folder / key[:2] / f"{key}.jsonl", Reply) if self._folder else None
         wanted = sample_count(request.decoding)
         try:
@@ -94,7 +105,7 @@ class ServedModel:
         return reply
 
     def _send(self, request: Request, first: int, count: int) -> Reply:
-        body = request_body(self._settings.model, request, first, count)
+        body = request_body(self.settings.model, request, first, count)
         if self._budget is None:
             return self._client.send(body, request.name)
         # A token is at least one byte.

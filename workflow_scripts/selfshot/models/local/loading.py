@@ -9,9 +9,9 @@ import jinja2
 import transformers
 
 from selfshot.errors import SelfshotError
+from selfshot.models.local.vocabulary import ModelCard
 from selfshot.models.requests import Message
 from selfshot.models.settings import ModelSettings
-from selfshot.models.vocabulary import ModelCard
 
 transformers.logging.disable_progress_bar()
 

@@ -2,13 +2,14 @@
 
 import platform
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
-from selfshot.models.choice import largest
+from selfshot.models.local.choice import largest
 
 EXACT_LOGITS = 32
 
@@ -26,26 +27,32 @@ def prepare(model: Any, rows: int) -> None:
         head.forward = _float32(head.forward, head.weight, head.bias)
 
 
-def can_pack(model: Any) -> bool:
-    if (
-        model.device.type != "cpu"
-        or platform.machine() != "x86_64"
-        or not torch.backends.mkldnn.is_available()
-    ):
-        return False
-    supported = model.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return bool(supported or model.dtype == torch.float32)
-
-
 def pack(layers: Sequence[Any], rows: int, *, keep: bool = False) -> Linear:
-    """One oneDNN product for layers that read the same input. It takes over their weights, unless `keep`."""
+    """One product for layers that read the same input. It takes over their weights, unless `keep`."""
     weight = torch.cat([layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers])
     bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
     if not keep:
         for layer in layers:
             layer.weight = torch.nn.Parameter(weight.new_empty(0))
-    linear = torch.ops.mkldnn._linear_pointwise.default
+    return _one_dnn(weight, bias, rows) or partial(torch.nn.functional.linear, weight=weight, bias=bias)
+
+
+def can_pack(model: Any) -> bool:
+    return _one_dnn(torch.zeros(16, 16, dtype=model.dtype, device=model.device), None, 1) is not None
+
+
+def _one_dnn(weight: Tensor, bias: Tensor | None, rows: int) -> Linear | None:
+    """The only use of torch's private operations. None where they are slower, absent or changed."""
+    if weight.device.type != "cpu" or platform.machine() != "x86_64" or weight.dtype == torch.float16:
+        return None
+    try:
+        if weight.dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return None
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
+        linear = torch.ops.mkldnn._linear_pointwise.default
+        linear(weight[:1], packed, bias, "none", [], "")
+    except (AttributeError, RuntimeError, TypeError):
+        return None
     return lambda hidden: linear(hidden, packed, bias, "none", [], "")
 
 

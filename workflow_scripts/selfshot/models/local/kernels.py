@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import torch
 
-from selfshot.models.simd import dot, mix, narrow, prefetch, widen
+from selfshot.models.local.simd import dot, mix, narrow, prefetch, widen
 
 LOOKAHEAD = 6  # keys; a path's slots are scattered, so the hardware cannot guess the next
 CACHE_LINE = 64  # bytes

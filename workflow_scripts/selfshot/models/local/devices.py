@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -18,14 +19,14 @@ from selfshot.errors import SelfshotError
 log = logging.getLogger(__name__)
 
 
-def best_device() -> str:
+def best_device() -> Literal["cpu", "cuda"]:
     """Planning calls this, so it asks the driver instead of importing torch."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     cpu_build = importlib.metadata.version("torch").endswith("+cpu")
     return "cuda" if not hidden and not cpu_build and _compute_capabilities() else "cpu"
 
 
-def best_dtype(device: str) -> str:
+def best_dtype(device: str) -> Literal["float32", "bfloat16", "float16"]:
     """bfloat16 where the hardware multiplies it: elsewhere it is slower than the alternative."""
     if device == "cuda":
         return "bfloat16" if min(_compute_capabilities(), default=8) >= 8 else "float16"

@@ -1,0 +1,1 @@
+"""Recipes on problems, scored on the hidden tests, as one tidy table."""

@@ -1,0 +1,99 @@
+"""Run solvers side by side, so that their requests share batches, and count what each one spends."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from selfshot.evaluation.trials import Cost, Solved, Trial
+from selfshot.judge import Judge
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Outcome, Request, Sample
+from selfshot.problems import Problem, Task
+from selfshot.progress import Progress
+from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.solver import Check, Program
+
+Assignment = tuple[Recipe, Task]
+
+
+def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> list[Solved]:
+    """The judge runs examples only: a Task holds no other tests."""
+    progress = Progress(0, "requests")
+    solvers = [_Solving(recipe, task) for recipe, task in assignments]
+    while waiting := [solver for solver in solvers if solver.programs is None]:
+        # Checks go first, so that the model meets the next requests of all solvers at once.
+        if checking := [solver for solver in waiting if solver.checks]:
+            pairs = [(_posed(s.task, check), check.program) for s in checking for check in s.checks]
+            verdicts = iter(list(judge.verdicts(pairs)))  # to its end, where it saves them
+            for solver in checking:
+                solver.advance([next(verdicts) for _ in solver.checks])
+        else:
+            outcomes = _generate(backend, [request for s in waiting for request in s.requests], progress)
+            for solver in waiting:
+                solver.receive([outcomes[request] for request in solver.requests])
+    return [solver.solved() for solver in solvers]
+
+
+def _posed(task: Task, check: Check) -> Problem:
+    limit = min(task.time_limit, check.time_limit or task.time_limit)
+    return Problem(**vars(replace(task, time_limit=limit)), tests=check.example.tests)
+
+
+def _generate(backend: Backend, requests: Sequence[Request], progress: Progress) -> dict[Request, Outcome]:
+    """Requests with one context go in successive calls, so that the later find the earlier's nodes stored."""
+    seen: Counter[Hashable] = Counter()
+    waves = defaultdict(list)
+    for request in dict.fromkeys(requests):
+        waves[seen[request.context]].append(request)
+        seen[request.context] += 1
+    progress.total += seen.total()
+    outcomes: dict[Request, Outcome] = {}
+    for wave in waves.values():
+        outcomes.update(zip(wave, backend.generate(wave, progress.advance), strict=True))
+    return outcomes
+
+
+class _Solving:
+    """One solver at work on one task."""
+
+    def __init__(self, recipe: Recipe, task: Task) -> None:
+        self.recipe, self.task = recipe, task
+        self.programs: list[Program] | None = None
+        self.requests: list[Request] = []
+        self.checks: list[Check] = []
+        self._first: Request | None = None
+        self._spent: dict[Request, Outcome] = {}  # the largest of the requests that extend one another
+        self._steps = self.recipe.solver.solve(self.task)
+        self.advance(None)
+
+    def receive(self, outcomes: list[Outcome]) -> None:
+        for request, outcome in zip(self.requests, outcomes, strict=True):
+            self._first = self._first or request
+            search = replace(request, decoding=replace(request.decoding, quota=1, samples=None))
+            known = self._spent.get(search, outcome)
+            self._spent[search] = max(outcome, known, key=lambda spent: spent.forward_passes)
+        self.advance(outcomes)
+
+    def advance(self, answers: Any) -> None:
+        try:
+            asked = self._steps.send(answers)
+            while not asked:
+                asked = self._steps.send([])
+        except StopIteration as stop:
+            self.programs = list(stop.value)[: self.recipe.programs]
+        else:
+            self.requests = [ask for ask in asked if isinstance(ask, Request)]
+            self.checks = [ask for ask in asked if isinstance(ask, Check)]
+
+    def solved(self) -> Solved:
+        programs, spent = self.programs or [], self._spent.values()
+        passes = sum(outcome.forward_passes for outcome in spent)
+        pooled = Outcome(
+            tuple(program.sample or Sample(program.text, None, 0, passes) for program in programs),
+            passes,
+            sum(outcome.unfinished for outcome in spent),
+            sum(outcome.prompt_tokens for outcome in spent),
+        )
+        trial = Trial(self.recipe.name, self.task.task_id, self._first)
+        return Solved(trial, pooled, tuple(p.text for p in programs), costs=tuple(map(Cost.of, spent)))

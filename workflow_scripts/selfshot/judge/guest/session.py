@@ -1,0 +1,59 @@
+"""What every runner needs: loading the program, timing each test, and reporting a failure."""
+
+from __future__ import annotations
+
+import errno
+import signal
+import sys
+import types
+from contextlib import suppress
+from typing import Any
+
+from . import values
+from .asserts import Asserts, MatchesAnything
+from .report import Channel
+
+PROGRAM_FILE = "solution.py"
+
+
+class Session:
+    def __init__(self, job: dict[str, Any], report: Channel) -> None:
+        self.job, self.report = job, report
+        self.asserts = Asserts(report.testing, job["wildcards"])
+
+    def begin_test(self) -> None:
+        """Give the next test its CPU time. SIGPROF kills, so no `except` can ignore it."""
+        signal.setitimer(signal.ITIMER_PROF, self.job["time_limit"])
+
+    def load(self, name: str = "solution") -> dict[str, Any]:
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = PROGRAM_FILE
+        exec(self.job["preamble"], vars(module))
+        self.begin_test()
+        exec(compile(self.job["program"], PROGRAM_FILE, "exec", dont_inherit=True), vars(module))
+        return vars(module)
+
+    def fail(self, error: BaseException, *, in_test: bool = False) -> None:
+        no_stack = type(error) is RuntimeError and describe(error).endswith("can't start new thread")
+        if no_stack or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            self.report.out_of_memory()
+        elif isinstance(error, (MatchesAnything, values.Unplain)):
+            self.report.finish("wrong answer", actual=str(error))
+        elif in_test and self.asserts.mismatch:
+            expected, actual = map(values.show, self.asserts.mismatch)
+            self.report.finish("wrong answer", expected=expected, actual=actual)
+        else:
+            self.report.finish("wrong answer" if in_test else "error", detail=describe(error))
+
+
+def describe(error: BaseException) -> str:
+    with suppress(Exception):
+        return f"{type(error).__name__}: {error}".strip().rstrip(":")
+    return type(error).__name__
+
+
+def from_program(error: BaseException, filename: str = PROGRAM_FILE) -> bool:
+    traceback = error.__traceback__
+    while traceback and traceback.tb_frame.f_code.co_filename != filename:
+        traceback = traceback.tb_next
+    return traceback is not None

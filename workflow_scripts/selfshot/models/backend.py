@@ -1,0 +1,45 @@
+"""All that the rest of the package knows of a model, local or served."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from selfshot.models.requests import Outcome, Request
+from selfshot.models.settings import ModelSettings
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    logprobs: bool  # gives each node's likeliest children, so it can search by HPB and spend a quota
+    remote: bool  # computes elsewhere: a job needs no GPU, and prompts are paid for
+
+
+class Backend(Protocol):
+    settings: ModelSettings  # with each "auto", and a moving revision, resolved
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    def key(self) -> str:
+        """A hash of all that determines which samples come out."""
+
+    def describe(self) -> str:
+        """The model and where it runs, for a message."""
+
+    def fetch(self) -> None:
+        """Download what a machine without a network will need."""
+
+    def room(self, request: Request) -> int | None:
+        """The tokens that the context has left after the prompt, or None if that is not known."""
+
+    def check(self, requests: Sequence[Request]) -> None:
+        """Raise SelfshotError for a request that cannot be answered, without generating anything."""
+
+    def generate(
+        self, requests: Sequence[Request], progress: Callable[[int], object] | None = None
+    ) -> list[Outcome]:
+        """Answer the requests, in order. Pass many at once: they are batched, and stored as they go.
+
+        `progress` is called with the number of requests that have just finished.
+        """

@@ -1,0 +1,1 @@
+"""The engine, which runs a model in this process."""

@@ -1,0 +1,41 @@
+"""The five ways in which a program can be tested."""
+
+from msgspec import Struct
+
+
+class Script(Struct, frozen=True, tag=True):
+    """Asserts that run after the program, in its namespace. `check(entry_point)` is called if defined."""
+
+    source: str
+
+
+class Pytest(Struct, frozen=True, tag=True):
+    files: dict[str, bytes]  # by relative path
+    program_path: str  # where the program goes among them
+
+
+class Case(Struct, frozen=True):
+    input: str
+    output: str
+
+
+class Stdin(Struct, frozen=True, tag=True):
+    cases: tuple[Case, ...]
+    checker: str | None = None  # source of check(input, expected, actual) -> bool
+
+
+class Calls(Struct, frozen=True, tag=True):
+    cases: tuple[Case, ...]  # JSON: a list of arguments, and the value returned
+    checker: str | None = None
+
+
+class Inputs(Struct, frozen=True, tag=True):
+    """Arguments only, as in HumanEval+: the reference solution supplies the expected values."""
+
+    base: tuple[str, ...]  # JSON lists of arguments
+    plus: tuple[str, ...]
+    atol: float = 0.0
+    checker: str | None = None
+
+
+Tests = Script | Pytest | Stdin | Calls | Inputs

@@ -1,0 +1,146 @@
+"""Typed settings. A field is the one source of a key's default, checks, schema, flag and documentation."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from selfshot.errors import SelfshotError
+
+T = TypeVar("T")
+Schema = Mapping[str, Any]  # JSON Schema, in which `expected` may say in words what a key takes
+Declared = dict[str, tuple["dataclasses.Field[Any]", Schema]]
+
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
+_TYPE_WORDS = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "null": "null",
+    "number": "a number",
+    "object": "a mapping",
+    "string": "text",
+}
+_BOUND_WORDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
+
+
+def setting(default: T, description: str, *, key: str = "", operational: bool = False, **schema: Any) -> T:
+    """Declare a field. `key` is its name in the configuration, where that differs.
+
+    An operational setting changes how work is done and not its result, so it enters no hash and no report.
+    """
+    metadata = {"key": key, "operational": operational, "schema": {"description": description, **schema}}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def same_as(owner: type["Settings"], name: str) -> Any:
+    """Declare a field that is another class's setting too."""
+    (original,) = (field for field in dataclasses.fields(owner) if field.name == name)
+    return dataclasses.field(default=original.default, metadata=original.metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Checks its fields when it is made, whether by the configuration, a flag or the API."""
+
+    def __post_init__(self) -> None:
+        for key, (field, schema) in declared(type(self)).items():
+            if (value := getattr(self, field.name)) is not field.default:
+                object.__setattr__(self, field.name, checked(key, value, schema))
+
+    def significant(self) -> dict[str, Any]:
+        """The values that bear on results, by key."""
+        fields = {key: field for key, (field, _) in declared(type(self)).items()}
+        return {key: getattr(self, f.name) for key, f in fields.items() if not f.metadata["operational"]}
+
+
+def declared(owner: type[Settings]) -> Declared:
+    """A class's settings by key, each with its schema."""
+    return _declared(cast(Any, owner))
+
+
+@cache
+def _declared(owner: Any) -> Declared:
+    hints, found = get_type_hints(owner), {}
+    for field in dataclasses.fields(owner):
+        if "schema" in field.metadata:
+            schema, own = _schema_of(hints[field.name]), field.metadata["schema"]
+            if "items" in own:
+                own = own | {"items": schema["items"] | own["items"]}
+            default = msgspec.to_builtins(field.default)
+            found[field.metadata["key"] or field.name] = field, schema | {"default": default} | own
+    return found
+
+
+def checked(key: str, given: Any, schema: Schema) -> Any:
+    """Return the value in its one spelling, or refuse it by name."""
+    value = _coerce(given, schema)
+    if value != schema["default"] or type(value) is not type(schema["default"]):
+        from jsonschema import Draft202012Validator  # slow to import
+
+        if not Draft202012Validator(schema).is_valid(value):
+            shown = json.dumps(given, default=str, ensure_ascii=False)
+            raise SelfshotError(f"`{key}` cannot be {shown}: set it to {expected(schema)}.")
+    return tuple(value) if isinstance(value, list) else value
+
+
+def expected(schema: Schema) -> str:
+    """Say in words what a key takes."""
+    if "expected" in schema:
+        return str(schema["expected"])
+    if "enum" in schema:
+        return "one of " + ", ".join(value or "null" for value in schema["enum"])
+    first, *others = (_TYPE_WORDS[name] for name in schema["type"])
+    if "items" in schema:
+        first += f" (each {expected(schema['items'])})"
+    if bounds := [f"{words} {schema[bound]}" for bound, words in _BOUND_WORDS.items() if bound in schema]:
+        first += ", " + " and ".join(bounds)
+    return ", or ".join([first, *others])
+
+
+def _schema_of(hint: Any) -> dict[str, Any]:
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    schema: dict[str, Any] = {"type": []}
+    for option in options:
+        origin = get_origin(option)
+        if origin is tuple:
+            item = _schema_of(get_args(option)[0])
+            schema["items"] = item | {"minLength": 1} if item == {"type": ["string"]} else item
+        elif origin is Literal and option is options[0]:
+            schema["enum"] = [*get_args(option), None] if NoneType in options else list(get_args(option))
+        elif origin is Literal:
+            schema["pattern"] = f"^({'|'.join(get_args(option))})$"
+        kinds: dict[object, str] = {tuple: "array", Literal: "string", dict: "object"}
+        schema["type"].append(kinds[origin] if origin else _JSON_TYPES[option])
+    return schema
+
+
+def _coerce(value: Any, schema: Schema) -> Any:
+    """Undo the guesses of `--config`, which leaves `null` and a list's numbers as text, and 1e3 a float.
+
+    Equal settings must also be equal JSON, or they would name different folders.
+    """
+    types = schema["type"]
+    if "null" in types and value in (None, "null", "None"):
+        return None
+    if "array" in types:
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return [_coerce(item, schema["items"]) for item in items]
+    if "enum" in schema and isinstance(value, str):
+        return value.lower()
+    if hasattr(value, "item"):  # one of NumPy's numbers
+        value = value.item()
+    for name, kind in (("boolean", bool), ("integer", int), ("number", float)):
+        if name in types:
+            with suppress(msgspec.ValidationError):
+                converted = msgspec.convert(value, kind, strict=False)
+                return converted if abs(converted) < math.inf else str(value)  # no bound refuses NaN
+    is_text = types[0] == "string" and (type(value) is int or isinstance(value, os.PathLike))
+    return str(value) if is_text else value
