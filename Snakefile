@@ -2,77 +2,56 @@
 
 from snakemake.utils import min_version
 
-from selfshot.fewshot.plan import Plan
+from selfshot.experiments.catalogue import PLANNERS, PROPERTIES
 from selfshot.workflow import launch
-from selfshot.workflow.console import Console
 
 min_version("9.0")
 
-with launch.plain_errors():
-    RUN = launch.start(workflow, config)
-    PLAN = Plan(RUN)
-PUBLICATIONS = {}  # by target; rules/results.smk copies each to its fixed paths
-config.update(RUN.config.values)
+PLANS = launch.start(workflow, config, PROPERTIES, PLANNERS)
 shell.prefix(launch.shell_prefix(workflow))
-console = Console(workflow)
 
 
 envvars:
     "SELFSHOT_RUN",
 
 
-wildcard_constraints:
-    shard=r"\d+",
-
-
-include: "rules/preflight.smk"
-include: "rules/validate.smk"
-include: "rules/abridge.smk"
-include: "rules/generate.smk"
-include: "rules/evaluate.smk"
-include: "rules/held_out.smk"
-include: "rules/scoring.smk"
+include: "rules/resources.smk"
+include: "rules/fewshot.smk"
 include: "rules/brainstorm.smk"
-include: "rules/results.smk"
+include: "rules/stages.smk"
 
 
 rule all:
     """The few-shot experiment, or with `prompts` their scores."""
     default_target: True
     input:
-        PUBLICATIONS["prompts" if config["prompts"] else "default"].outputs,
-    message:
-        "Finished"
+        launch.published(PLANS, *(["prompts"] if RUN.given("prompts") else ["fewshot", "default"])),
 
 
 rule extended:
     """The few-shot experiment and its costlier extras."""
     input:
-        PUBLICATIONS["default"].outputs,
-        PUBLICATIONS["extended"].outputs,
-    message:
-        "Finished"
+        launch.published(PLANS, "fewshot", "default"),
+        launch.published(PLANS, "fewshot", "extended"),
 
 
 rule sweep:
     """Accuracy against cost, over `sweep_quotas` and `sweep_distances`."""
     input:
-        PUBLICATIONS["sweep"].outputs,
-    message:
-        "Finished"
+        launch.published(PLANS, "sweep"),
 
 
 rule greedy:
     """Plain greedy pass@1 on the whole benchmark."""
     input:
-        PUBLICATIONS["greedy"].outputs,
-    message:
-        "Finished"
+        launch.published(PLANS, "greedy"),
 
 
-onstart:
-    console.start()
+rule brainstorm:
+    """The BRAINSTORM experiment."""
+    input:
+        launch.published(PLANS, "brainstorm"),
 
 
 onsuccess:
-    console.succeed(PUBLICATIONS.values())
+    launch.finish(workflow, PLANS)

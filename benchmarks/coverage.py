@@ -13,11 +13,12 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import ttest_1samp
 
-from selfshot.analysis.experiment import Arm, Experiment, Provenance, Selection
-from selfshot.analysis.findings import findings
-from selfshot.analysis.metrics import Score
 from selfshot.analysis.statistics import compare
 from selfshot.analysis.tables import Table
+from selfshot.evaluation.record import Arm, Provenance
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.fewshot.findings import findings
+from selfshot.experiments.fewshot.record import Experiment, Selection
 from selfshot.models.requests import Decoding
 
 

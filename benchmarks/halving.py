@@ -18,12 +18,13 @@ from pathlib import Path
 
 import numpy as np
 
-from selfshot.analysis.experiment import EXPERIMENT_FILE, Entry, Experiment, Selection
-from selfshot.analysis.halving import successive_halving
-from selfshot.analysis.metrics import Score
 from selfshot.analysis.tables import Cell, Table
 from selfshot.errors import SelfshotError
-from selfshot.fewshot.ranking import imputed_means, matrix
+from selfshot.evaluation.record import EXPERIMENT_FILE
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.fewshot.halving import successive_halving
+from selfshot.experiments.fewshot.ranking import imputed_means, matrix
+from selfshot.experiments.fewshot.record import Entry, Experiment, Selection
 
 SUBSETS = 200  # of each size
 

@@ -1,51 +1,56 @@
 """How busy presets/paper.yaml keeps eight GPUs, worked out from its job sizes. It needs no model and no GPU.
 
-Trials are dealt to jobs by the workflow's own code. A search costs one unit, or none where an earlier stage
+Trials are sharded by the workflow's own code. A search costs one unit, or none where an earlier stage
 has stored it. Abridging keeps as many problems as it did in the paper.
 """
 
 from pathlib import Path
 
-from selfshot import config
-from selfshot.fewshot import held_out, ranking, split
-from selfshot.fewshot.decodings import Decodings
-from selfshot.fewshot.templates import NO_PROMPT, Candidate, Style
-from selfshot.problems import ProblemSettings, load_problems
-from selfshot.workflow.trials import deal
+from selfshot.experiments.fewshot import held_out, ranking, split
+from selfshot.experiments.fewshot.decodings import decoded
+from selfshot.experiments.fewshot.stages import FewShotPlan
+from selfshot.solvers.prompts import Demonstration
+from selfshot.workflow import config
+from selfshot.workflow.run import Run
+from selfshot.workflow.stage import Shard
 
 GPUS, SOLVED = 8, 37
 
 
-def stages(settings):
-    """Each stage's jobs, as lists of trials."""
-    style, how, shards = settings.fill(Style), settings.fill(Decodings), range(settings["shards"])
-    problems = {problem.task_id: problem for problem in load_problems(ProblemSettings())}
-    chosen = split.choose(list(problems)[:SOLVED], None, None, abridged=True)
-    inputs, plain = [problems[task] for task in chosen.input], style.template()
+def stages(run):
+    """Each stage's jobs, as sets of requests."""
+    plan, tasks = FewShotPlan(run), [problem.task for problem in run.problems.load().values()]
+    chosen = split.choose([task.task_id for task in tasks[:SOLVED]], None, None, abridged=True)
+    inputs, plain, shards = chosen.inputs(tasks), plan.style.template(), run.running.shards
     prompts = [  # the last of each problem stands for its reference solution
-        Candidate(f"{p.task_id}-{n}", p.task_id, "", f"{p.prompt}# {n}\n")
-        for p in inputs
-        for n in range(settings["candidates"] + 1)
+        Demonstration(f"{task.task_id}-{n}", task.task_id, "", f"{task.prompt}# {n}\n")
+        for task in inputs
+        for n in range(plan.rule.count + 1)
     ]
-    cast = {role: (prompts[n],) for n, role in enumerate(held_out.PAPER)} | {"none": ()}
-    abridge = [t for one in how.strategies for t in plain.trials("none", problems.values(), one)]
-    pairs = ranking.pairwise(prompts, inputs, style, how.test) + plain.trials(NO_PROMPT, inputs, how.test)
-    tests = held_out.trials(held_out.PAPER, cast, chosen, problems, style, how.test)
+    shown = {role: (prompts[n],) for n, role in enumerate(held_out.PAPER)} | {"none": ()}
+
+    def jobs(pairs, group=lambda pair: pair[1].task_id):
+        shares = (Shard(n, shards).share(pairs, group) for n in range(shards))
+        return [{recipe.solver.request(task) for recipe, task in share} for share in shares]
+
     return {
-        "abridge": [deal(abridge, n, len(shards)) for n in shards],
-        "generate": [plain.trials("none", [problem], how.generate) for problem in inputs],
-        "evaluate": [deal(pairs, n, len(shards), lambda trial: trial.label) for n in shards],
-        "held_out": [deal(tests, n, len(shards)) for n in shards],
+        "abridge": jobs([pair for d in plan.strategies for pair in decoded("none", plain, d, tasks)]),
+        "generate": jobs(decoded("none", plain, plan.generating, inputs)),
+        "evaluate": jobs(
+            ranking.pairwise([*prompts, None], inputs, plan.style, plan.testing), lambda pair: pair[0].name
+        ),
+        "held_out": jobs(held_out.trials(held_out.PAPER, shown, chosen, tasks, plan.style, plan.testing)),
     }
 
 
 def main():
-    settings = config.check(config.load(Path(__file__).parents[1] / "presets/paper.yaml"))
+    settings = config.load(Path(__file__).parents[1] / "presets/paper.yaml")
+    run = Run(settings | {"revision": "0" * 40})  # so that the hub is not asked
     stored, work, wall = set(), 0, 0
     print("| Stage | Jobs | New searches | Smallest job | Largest job | Utilisation |\n|" + " --- |" * 6)
-    for name, jobs in stages(settings).items():
-        sizes = [len({trial.request for trial in job} - stored) for job in jobs]
-        stored |= {trial.request for job in jobs for trial in job}
+    for name, jobs in stages(run).items():
+        sizes = [len(job - stored) for job in jobs]
+        stored.update(*jobs)
         cards = [0] * GPUS
         for size in sizes:
             cards[cards.index(min(cards))] += size

@@ -5,18 +5,10 @@ from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 
-from selfshot.analysis.experiment import (
-    Ablation,
-    Arm,
-    Attempt,
-    Entry,
-    Experiment,
-    Limb,
-    Provenance,
-    Selection,
-    Tree,
-)
-from selfshot.analysis.metrics import METRICS, Score
+from selfshot.analysis.metrics import METRICS
+from selfshot.evaluation.record import Arm, Attempt, Provenance
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.fewshot.record import Ablation, Entry, Experiment, Limb, Selection, Trace
 from selfshot.models.requests import Decoding
 
 HPB = Decoding(quota=1000)
@@ -84,7 +76,7 @@ def fewshot(lift=1.5):
         Ablation(n, Counter(next(e.name for e in ranking if e.task_id in s) for s in combinations(INPUT, n)))
         for n in range(1, len(INPUT) + 1)
     )
-    beside = (entry("no prompt", None), *(entry(f"{task[4:]} reference", task) for task in INPUT))
+    unranked = (entry("no prompt", None), *(entry(f"{task[4:]} reference", task) for task in INPUT))
     best = ranking[0].name
     arms = (
         arm("none", "no prompt", OUTSIDE),
@@ -113,8 +105,8 @@ def fewshot(lift=1.5):
         Limb(3, 0, (" **", " 2", "\n"), -3.0, False),
         Limb(1, 0, (" for", " $x$", *[" in range"] * 30), -9.0, None),
     )
-    selection = Selection(INPUT, HELD_OUT, True, HPB, scores(INPUT, 0), ranking, beside, ablation)
-    return Experiment("extended", provenance(), arms, selection, strategies, Tree("Toy/0", limbs))
+    selection = Selection(INPUT, HELD_OUT, True, HPB, scores(INPUT, 0), ranking, unranked, ablation)
+    return Experiment("extended", provenance(), arms, selection, strategies, Trace("Toy/0", limbs))
 
 
 def sparse():

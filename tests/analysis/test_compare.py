@@ -7,8 +7,8 @@ import pytest
 
 from analysis import synthetic
 from analysis.synthetic import HPB, OUTSIDE, TASKS, arm, provenance
-from selfshot.analysis.experiment import Experiment
 from selfshot.cli.main import main
+from selfshot.experiments.fewshot.record import Experiment
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from analysis import synthetic
-from selfshot.analysis.halving import successive_halving
-from selfshot.analysis.metrics import Score
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.fewshot.halving import successive_halving
 from selfshot.models.local.identity import resolve
 from selfshot.models.requests import Decoding, Request
 from selfshot.models.settings import ModelSettings
@@ -58,6 +59,6 @@ def test_the_replay_charges_halving_for_a_late_starter_that_it_drops(benchmark_s
     last = selection.ranking[-1]
     late = replace(last, scores=tuple(replace(s, correct=30, trace=trace) for s in last.scores))
     share, lost, _ = halving.replay(
-        replace(selection, ranking=(*selection.ranking[:-1], late)), synthetic.INPUT
+        structs.replace(selection, ranking=(*selection.ranking[:-1], late)), synthetic.INPUT
     )
     assert 0.25 < share < 1 / 3 and lost > 0.2

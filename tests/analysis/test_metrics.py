@@ -1,8 +1,9 @@
 import pytest
 from human_eval.evaluation import estimate_pass_at_k
 
-from selfshot.analysis.metrics import METRICS, STRICT_PASS_1, Score, pass_at_k
+from selfshot.analysis.metrics import METRICS, STRICT_PASS_1, pass_at_k
 from selfshot.analysis.tables import Mean, mean_cells
+from selfshot.evaluation.trials import Score
 from selfshot.models.requests import Outcome, Sample
 
 

@@ -11,12 +11,15 @@ from statistics import fmean
 import pytest
 
 from analysis import synthetic
-from selfshot.analysis.experiment import Attempt, Experiment
-from selfshot.analysis.exports import write_exports
-from selfshot.analysis.outputs import published
-from selfshot.analysis.publish import publish
+from selfshot.analysis.exports import write_samples
 from selfshot.analysis.tables import Table
+from selfshot.evaluation.record import Attempt
+from selfshot.experiments.fewshot import gathering, scoring
+from selfshot.experiments.fewshot.record import Experiment
+from selfshot.experiments.fewshot.report import publish
 
+PROMISED = scoring.FILES | {"default": gathering.DEFAULT_FILES, "extended": gathering.EXTENDED_FILES}
+WINNERS = {"prompt.txt", "prompt.json", "split.json"}
 SHAPES = ("fewshot", "sparse", "sweep", "prompts", "greedy")
 
 
@@ -43,14 +46,14 @@ def tool(name):
 def test_every_shape_of_run_writes_exactly_the_files_promised(results):
     for shape in SHAPES:
         experiment = getattr(synthetic, shape)()
-        assert sorted(contents(results / shape)) == sorted(published(experiment.target))
+        assert sorted(contents(results / shape)) == sorted(set(PROMISED[experiment.target]) - WINNERS)
         assert Experiment.read(results / shape / "experiment.jsonl") == experiment
 
 
 def test_another_process_at_another_time_writes_the_same_bytes(results, tmp_path):
     (tmp_path / "matplotlibrc").write_text("lines.linewidth: 9\naxes.facecolor: red\n")
     script = (
-        "import sys, pathlib; from selfshot.analysis.publish import Experiment, publish;"
+        "import sys, pathlib; from selfshot.experiments.fewshot.report import Experiment, publish;"
         "publish(Experiment.read(pathlib.Path(sys.argv[1])), pathlib.Path('again'))"
     )
     environment = os.environ | {"PYTHONHASHSEED": "7", "SOURCE_DATE_EPOCH": "1"}
@@ -133,7 +136,7 @@ def test_a_browser_shows_a_samples_markup_as_text(results, tmp_path):
 def test_exports_rebuild_the_program_from_a_completion_or_a_chat_reply(tmp_path):
     body, whole = "    return 2 * x\n", "import operator\ndef double(x):\n    return operator.mul(2, x)\n"
     attempts = [Attempt("t", body, synthetic.CODE + body, "passed"), Attempt("t", None, whole, "passed")]
-    write_exports(attempts, tmp_path, "a")
+    write_samples(attempts, tmp_path, "a")
 
     def read(style):
         return list(map(json.loads, (tmp_path / f"a.{style}.jsonl").read_text().splitlines()))

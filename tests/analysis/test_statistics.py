@@ -8,9 +8,9 @@ from scipy import stats
 
 from analysis import synthetic
 from selfshot.analysis import words
-from selfshot.analysis.claims import claims_table
-from selfshot.analysis.findings import findings
 from selfshot.analysis.statistics import compare
+from selfshot.experiments.fewshot.claims import claims_table
+from selfshot.experiments.fewshot.findings import findings
 
 
 def scipy_p(differences):

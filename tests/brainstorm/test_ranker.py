@@ -7,18 +7,17 @@ import torch
 import transformers
 
 from brainstorm.planted import BAD, GOOD, WORDS
-from selfshot import config
-from selfshot.brainstorm import ranker as ranker_module
-from selfshot.brainstorm import training
-from selfshot.brainstorm.card import Card, Epoch, chosen_epoch
-from selfshot.brainstorm.ranker import Ranker
-from selfshot.brainstorm.settings import Prompting, RankerSettings
-from selfshot.brainstorm.splits import Task
-from selfshot.brainstorm.thoughts import Brainstorm, Cost, Label, Thought, auc, kept_pass_at_k
 from selfshot.errors import SelfshotError
+from selfshot.experiments.brainstorm import ranker as ranker_module
+from selfshot.experiments.brainstorm import training
+from selfshot.experiments.brainstorm.card import Card, Epoch, chosen_epoch
+from selfshot.experiments.brainstorm.ranker import Ranker
+from selfshot.experiments.brainstorm.settings import Prompting, RankerSettings
+from selfshot.experiments.brainstorm.splits import Question
+from selfshot.experiments.brainstorm.thoughts import Brainstorm, Cost, Label, Thought, auc, kept_pass_at_k
+from selfshot.workflow import config
 
 PRESETS = Path(__file__).parents[2] / "presets"
-DEFAULTS = config.check({})
 
 
 def planted(name, size):
@@ -29,7 +28,7 @@ def planted(name, size):
         texts = [" ".join(dice.sample([key, *dice.choices(WORDS, k=4)], 5)) for key in keys]
         brainstorms.append(
             Brainstorm(
-                Task(f"{name}/{number}", "train", " ".join(dice.choices(WORDS, k=8))),
+                Question(f"{name}/{number}", "train", " ".join(dice.choices(WORDS, k=8))),
                 tuple(Thought(0, text, False, Cost()) for text in texts),
                 tuple(Label(1, int(key == GOOD), Cost()) for key in keys),
             )
@@ -39,11 +38,11 @@ def planted(name, size):
 
 @pytest.fixture
 def settings(encoders):
-    return DEFAULTS.fill(RankerSettings, ranker=encoders["bert"], ranker_epochs=3, ranker_learning_rate=1e-2)
+    return RankerSettings(ranker=encoders["bert"], ranker_epochs=3, ranker_learning_rate=1e-2)
 
 
 def card(settings, **fields):
-    return Card(settings, DEFAULTS.fill(Prompting), "model", None, **fields)
+    return Card(settings, Prompting(), "model", None, **fields)
 
 
 def same_weights(one, other):
@@ -52,7 +51,7 @@ def same_weights(one, other):
 
 @pytest.mark.real_model
 def test_the_default_ranker_learns_a_planted_signal_and_finds_it_in_unseen_problems(tmp_path):
-    settings = DEFAULTS.fill(RankerSettings, ranker_epochs=2)
+    settings = RankerSettings(ranker_epochs=2)
     ranker, curve = training.train(settings, planted("train", 24), planted("valid", 4), tmp_path / "state")
     ranker.save(tmp_path / "ranker", card(settings, curve=curve))
     loaded, unseen = Ranker.load(tmp_path / "ranker"), planted("test", 20)
@@ -64,7 +63,7 @@ def test_the_default_ranker_learns_a_planted_signal_and_finds_it_in_unseen_probl
 
 @pytest.mark.parametrize("preset", ["brainstorm-codecontests", "brainstorm-apps"])
 def test_the_papers_settings_train_an_xlnet(encoders, tmp_path, preset):
-    paper = config.check(config.load(PRESETS / f"{preset}.yaml")).fill(RankerSettings)
+    paper = RankerSettings.of(config.load(PRESETS / f"{preset}.yaml"))
     assert (paper.ranker_epochs, paper.ranker_batch_size, paper.ranker_learning_rate) == (8, 32, 1e-5)
     settings, data = replace(paper, ranker=encoders["xlnet"]), planted("train", 9)
     ranker, curve = training.train(settings, data, planted("valid", 2), tmp_path / "state")

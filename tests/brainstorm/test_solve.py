@@ -1,12 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 
 from selfshot.cli.main import main
 from selfshot.cli.solve import read_problem
-from selfshot.fewshot.deployed import Deployed
-from selfshot.fewshot.templates import Style
+from selfshot.experiments.fewshot.deployed import Deployed
 from selfshot.files import write_json
+from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
+from selfshot.search.backends import open_generator
+from selfshot.solvers.prompts import Style
 from server.mock_server import MockServer, answer
 
 STUB = 'def add(a, b):\n    """Return a + b."""\n'
@@ -18,6 +22,10 @@ FILES = {
     "calls.json": '{"fn_name": "add", "inputs": [[1, 2]], "outputs": [3]}',
 }
 WRONG, RIGHT = (f"```python\ndef add(a, b):\n    return a {sign} b\n```" for sign in "-+")
+
+
+def local():
+    return SimpleNamespace(settings=ModelSettings(), capabilities=Capabilities(logprobs=True, remote=False))
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +40,7 @@ def folder(tmp_path, monkeypatch):
 def solve(folder):
     def run(*arguments, style="chat", decoding=Decoding("sampling", samples=9)):  # noqa: B008
         template, inputs = Style(style, "Answer Key:\n\n").template(), [read_problem(folder / "add.py", None)]
-        write_json(folder / "prompt.json", Deployed.of("p", template, ModelSettings(), decoding, inputs))
+        write_json(folder / "prompt.json", Deployed.of("p", template, local(), decoding, inputs))
         main(["solve", "--prompt", "prompt.json", *arguments])
 
     return run
@@ -66,7 +74,7 @@ def test_a_statement_takes_its_functions_name_from_the_tests(folder, tests):
 
 def test_a_served_models_name_is_not_looked_up_on_the_hub(folder):
     model, inputs = (
-        ModelSettings("mine", base_url="http://127.0.0.1"),
+        open_generator(ModelSettings("mine", base_url="http://127.0.0.1")),
         [read_problem(folder / "add.py", None)],
     )
     write_json(

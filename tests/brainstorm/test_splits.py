@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from selfshot.brainstorm.splits import Sets, assign
 from selfshot.errors import SelfshotError
+from selfshot.experiments.brainstorm.splits import Sets, assign
 from selfshot.problems import Problem, ProblemSettings, Script, load_problems
 
 STORY = (
@@ -86,7 +86,7 @@ def test_shared_boilerplate_does_not_make_two_problems_one():
 
 
 def test_broken_problems_can_be_left_out():
-    assert "None-3" not in places(several(20), broken=lambda _: {"None-3"})
+    assert "None-3" not in places(several(20), unusable=lambda _: {"None-3": "broken"})
 
 
 def test_too_few_problems_or_the_wrong_extra_split_get_a_sentence():

@@ -13,8 +13,11 @@ from collections import Counter
 import pytest
 
 from brainstorm.planted import BAD, GOOD, WORDS
-from selfshot.brainstorm.study import Program
+from selfshot.analysis.report import failures
 from selfshot.cli.main import main
+from selfshot.evaluation.record import arm_of
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.brainstorm.study import JudgedProgram
 from selfshot.files import read_records
 from server.mock_server import MockServer, answer
 from workflow.killing import kill_in_each_stage
@@ -68,7 +71,8 @@ def scripted(body):
         key = [GOOD, *BAD][(number + int(instruction[1])) % 4]
         return answer(body, [f"{key} {dice.choice(WORDS)}" for _ in range(body.get("n", 1))])
     right = f"plan:\n{GOOD}" in text if "plan:" in text else number % 4 == 0
-    code = f"print(int(input()) + {number if right else -1})  # </pre><script>alert(1)</script>"
+    wrong = "1 // 0" if number % 2 else -1
+    code = f"print(int(input()) + {number if right else wrong})  # </pre><script>alert(1)</script>"
     return answer(body, [f"Seed {body['seed']}.\n```python\n{code}\n```"] * body.get("n", 1))
 
 
@@ -122,7 +126,7 @@ def test_a_ranker_that_finds_the_good_thoughts_is_reported_as_a_gain(served):
 
 def test_every_method_writes_as_many_programs_and_none_is_one_that_chose_a_thought(served):
     folder, server, *_ = served
-    programs = list(read_records(folder / "results/brainstorm/programs.jsonl", "programs", Program))
+    programs = list(read_records(folder / "results/brainstorm/programs.jsonl", "programs", JudgedProgram))
     counts = Counter((program.task_id, program.method) for program in programs)
     assert (len(counts), set(counts.values())) == (16 * 5, {6})
     labelling = {f"Seed {body['seed']}." for body in server.bodies if "n" not in body}
@@ -175,9 +179,28 @@ def test_a_run_killed_in_each_stage_ends_with_the_same_tables(served, tmp_path):
     for file in [*folder.glob("*.jsonl"), folder / "settings.json"]:
         shutil.copy(file, tmp_path)
     hit = kill_in_each_stage(tmp_path, "brainstorm", "--configfile", "settings.json")
-    assert {"brainstorm.think", "brainstorm.train", "brainstorm.write_final", "results.publish"} < set(hit)
+    assert {"brainstorm_think", "brainstorm_train", "brainstorm_final", "publish"} < set(hit)
     tables = "results/brainstorm/tables"
     assert contents(tmp_path / tables) == contents(folder / tables)
+
+
+def test_a_failing_programs_exception_is_listed(served):
+    (stage,) = served[0].glob(".selfshot/brainstorm_baselines-*")
+    judged = list(read_records(stage / "verdicts-0.jsonl", "verdicts", Judged))
+    listings = failures(arm_of(judged, "none", "direct", None, exported=True).attempts)
+    assert any("ZeroDivisionError" in text for listing in listings for _, text in listing.facts)
+
+
+@pytest.mark.parametrize("missing", ["nothing", "experiment.jsonl"])
+def test_compare_reads_the_run_with_or_without_its_record(served, tmp_path, missing, capsys):
+    shutil.copytree(served[0] / "results", tmp_path / "results", ignore=shutil.ignore_patterns(missing))
+    main(["compare", str(served[0]), str(tmp_path), "--out", str(tmp_path / "out")])
+    rows = list(csv.DictReader((tmp_path / "out/runs.csv").open()))
+    assert [row["pass@1"] for row in rows if row["prompt"] in ("direct", "ranked thought")] == [
+        "0.25",
+        "1.0",
+    ] * 2
+    assert "Not comparable" not in capsys.readouterr().out
 
 
 def test_the_key_is_in_no_file(served):

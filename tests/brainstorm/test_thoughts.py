@@ -4,24 +4,35 @@ from pathlib import Path
 
 import pytest
 
-from selfshot import config
-from selfshot.brainstorm import methods, prompts
-from selfshot.brainstorm.settings import Counts, Prompting
-from selfshot.brainstorm.splits import Task
-from selfshot.brainstorm.thoughts import Brainstorm, Cost, Label, Thought, collect, training_set, untrainable
+from fewshot.fakes import problem
 from selfshot.errors import SelfshotError
+from selfshot.experiments.brainstorm import methods, prompts
+from selfshot.experiments.brainstorm.settings import Counts, Prompting
+from selfshot.experiments.brainstorm.splits import Question
+from selfshot.experiments.brainstorm.thoughts import (
+    Brainstorm,
+    Cost,
+    Label,
+    Thought,
+    collect,
+    training_set,
+    untrainable,
+)
 from selfshot.models.requests import Outcome, Sample
+from selfshot.workflow import config
 
-PROMPTING = config.check({}).fill(Prompting)
+PROMPTING = Prompting()
 
 
 def brainstorm(*correct, split="train", name="p"):
     thoughts = (Thought(0, "the same words", False, Cost()),) * len(correct)
-    return Brainstorm(Task(name, split, "Statement."), thoughts, tuple(Label(2, c, Cost()) for c in correct))
+    return Brainstorm(
+        Question(name, split, "Statement."), thoughts, tuple(Label(2, c, Cost()) for c in correct)
+    )
 
 
 def think(count):
-    requests = prompts.for_thoughts(replace(PROMPTING, thoughts=count), "p", "Statement.")
+    requests = prompts.for_thoughts(replace(PROMPTING, thoughts=count), problem(1))
     return collect(
         [
             Outcome(
@@ -60,20 +71,27 @@ def test_each_method_keeps_its_best_and_a_random_choice_favours_no_place():
 
 def test_kept_thoughts_share_the_programs_and_no_two_trials_share_a_seed():
     b = brainstorm(1, 0, 2, 0)
-    final = methods.final_trials(PROMPTING, Counts(4, 2, 2, 6), b, methods.choose(b, [4, 3, 2, 1], 2, 0))
-    assert {trial.request.decoding.samples for trial in final} == {3}
-    every = final + methods.labelling_trials(PROMPTING, b, 2) + methods.baseline_trials(PROMPTING, b.task, 6)
-    assert len({trial.request.decoding.seed for trial in every}) == len(every)
+    final = {
+        part
+        for recipe in methods.final(PROMPTING, Counts(4, 2, 2, 6), b, [4, 3, 2, 1])
+        for part in recipe.solver.parts
+    }
+    assert {part.decoding.samples for part in final} == {3}
+    every = [
+        *final,
+        *(r.solver for r in methods.labelling(PROMPTING, b, 2) + methods.baselines(PROMPTING, 6)),
+    ]
+    assert len({solver.decoding.seed for solver in every}) == len(every)
 
 
 @pytest.mark.parametrize(("kept", "message"), [(5, "keep fewer"), (2, "multiple of `thoughts_kept`")])
 def test_counts_that_cannot_be_fair_are_refused(kept, message):
     with pytest.raises(SelfshotError, match=message):
-        config.check({"thoughts_kept": kept}).fill(Counts)
+        Counts(thoughts_kept=kept)
 
 
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[2].glob("presets/brainstorm-*.yaml")), ids=lambda p: p.stem
 )
 def test_presets_are_valid_and_large_enough_for_pass_at_5(path):
-    assert config.check(config.load(path)).fill(Counts).programs_per_method >= 5
+    assert Counts.of(config.load(path)).programs_per_method >= 5

@@ -12,6 +12,7 @@ from engine.oracle import CONTEXT, assert_same, found, request
 from selfshot.errors import SelfshotError
 from selfshot.journal import Journal
 from selfshot.search import local_model
+from selfshot.search.sampling import Drawn
 
 methods = pytest.mark.parametrize("method", ["hpb", "sampling"])
 
@@ -180,3 +181,15 @@ def test_a_store_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SelfshotError, match=r"Cannot write .*file/tree"):
         Journal(tmp_path / "file" / "tree.jsonl", int).acquire()
+
+
+def test_a_sound_record_of_another_shape_is_refused_by_name_and_kept(tmp_path):
+    with Journal(path := tmp_path / "a.jsonl", dict) as journal:
+        journal.append([{"a field of a later release": 1}])
+    written = path.read_bytes()
+    with (
+        Journal(path, Drawn) as journal,
+        pytest.raises(SelfshotError, match=r"a\.jsonl holds a record.*upgrade"),
+    ):
+        journal.read()
+    assert path.read_bytes() == written

@@ -1,12 +1,23 @@
-from selfshot.analysis.metrics import Score
-from selfshot.fewshot.templates import Candidate, Style
+from selfshot.evaluation.trials import Judged, Score, Trial
 from selfshot.judge import Verdict
 from selfshot.models.requests import Decoding, Outcome, Sample
 from selfshot.problems import Problem, Script
-from selfshot.workflow.trials import Judged
+from selfshot.solvers.prompts import Demonstration, Style
 
 STYLE = Style(header="Answer Key:\n\n")
 CHAT = Style("chat", system_message="Be brief.", chat_instruction="Solve:\n{problem}")
+
+
+class Scripted:
+    """A back end whose `answer(request)` gives the completions, each of which costs one pass."""
+
+    def __init__(self, answer):
+        self.answer, self.calls = answer, []
+
+    def generate(self, requests, progress=None):
+        self.calls.append(requests)
+        found = [[Sample(text, None, 1, n) for n, text in enumerate(self.answer(r), 1)] for r in requests]
+        return [Outcome(tuple(samples), len(samples), 0, 1) for samples in found]
 
 
 def problem(number, reference="    return 0\n"):
@@ -15,7 +26,7 @@ def problem(number, reference="    return 0\n"):
 
 
 def candidate(name):
-    return Candidate(name, f"T/{name.split('-')[0]}", "", f"demonstration {name}\n\n")
+    return Demonstration(name, f"T/{name.split('-')[0]}", "", f"demonstration {name}\n\n")
 
 
 def score(number, correct, samples=10):
@@ -25,7 +36,7 @@ def score(number, correct, samples=10):
 def judged(task, *found):
     """Each of `found` is a completion and whether it passed, and perhaps its log-probability."""
     samples = tuple(Sample(text, (rest or [-1.0])[0], 4, 10) for text, _, *rest in found)
-    (trial,) = STYLE.template().trials("none", [task], Decoding())
+    trial = Trial("none", task.task_id, STYLE.template().request(task, Decoding()))
     verdicts = tuple(Verdict("passed" if passed else "wrong answer") for _, passed, *_ in found)
     return Judged(
         trial, Outcome(samples, 100, 0, 5), tuple(task.program(s.completion) for s in samples), verdicts

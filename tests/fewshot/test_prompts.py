@@ -6,23 +6,28 @@ import pytest
 
 from fewshot.fakes import CHAT, STYLE, problem
 from selfshot.errors import SelfshotError
-from selfshot.fewshot import given
-from selfshot.fewshot.decodings import Decodings
-from selfshot.fewshot.deployed import Deployed
+from selfshot.experiments.fewshot import given
+from selfshot.experiments.fewshot.decodings import bare_strategies, fitted, strategies
+from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.experiments.fewshot.settings import FewShot
+from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding, Message
 from selfshot.models.served.bodies import request_body
 from selfshot.models.settings import ModelSettings
+from selfshot.search.backends import open_generator
 
 SHOWN, RANKED_ON, NEW = problem(1), problem(2), problem(3)
+BACKEND = open_generator(ModelSettings(base_url="http://127.0.0.1/v1"))
+LOCAL = Capabilities(logprobs=True, remote=False)
 GREEDY = Decoding("greedy")
 
 
 def one_shot(style, completion="    return 1\n"):
-    return style.template([style.candidate("1-1", SHOWN, completion, SHOWN.program(completion))])
+    return style.template([style.demonstration("1-1", SHOWN, completion, SHOWN.program(completion))])
 
 
 def saved(template):
-    deployed = Deployed.of("1-1", template, ModelSettings(), GREEDY, [SHOWN, RANKED_ON])
+    deployed = Deployed.of("1-1", template, BACKEND, GREEDY, [SHOWN, RANKED_ON])
     return msgspec.json.encode(deployed).decode()
 
 
@@ -51,7 +56,7 @@ def test_a_demonstration_that_holds_the_placeholder_keeps_it(style):
 @pytest.mark.parametrize("style", [STYLE, CHAT])
 def test_a_saved_prompt_gives_the_request_that_was_evaluated(style):
     template = one_shot(style)
-    assert Deployed.parse(saved(template), "prompt.json").request(NEW) == template.request(NEW, GREEDY)
+    assert Deployed.parse(saved(template), "prompt.json").template == template
 
 
 def test_a_saved_completion_prompt_needs_only_a_replacement_to_be_sent():
@@ -97,18 +102,20 @@ def test_another_benchmarks_problem_with_the_same_id_stays_in():
 
 def test_an_input_problem_in_other_words_is_left_out():
     named = replace(RANKED_ON, entry_point="f2")
-    deployed = Deployed.of("1-1", one_shot(STYLE), ModelSettings(), GREEDY, [SHOWN, named])
+    deployed = Deployed.of("1-1", one_shot(STYLE), BACKEND, GREEDY, [SHOWN, named])
     prompt = given.parse(msgspec.json.encode(deployed).decode(), "a.json", STYLE)
     assert given.unseen([prompt], [replace(named, statement="Other words."), NEW]) == [NEW]
 
 
 def test_abridging_samples_as_the_paper_does_whatever_the_users_temperature():
-    hpb, sampling = Decodings(quota=7, abridge_quota=50, temperature=0.3, top_p=0.5, samples=2).strategies
+    generating = fitted(Decoding(quota=7, temperature=0.3, top_p=0.5, samples=2), LOCAL)
+    hpb, sampling = strategies(generating, FewShot(abridge_quota=50), 0, LOCAL)
     assert hpb == Decoding("hpb", quota=50)
     assert sampling == Decoding("sampling", quota=50, temperature=1.0, top_p=1.0)
 
 
 def test_a_server_samples_a_fixed_number():
-    served = Decodings(decoding="sampling", base_url="http://127.0.0.1")
-    assert [one.samples for one in (served.test, served.generate, *served.strategies)] == [10, 10, 10]
-    assert served.bare_strategies == []
+    served = fitted(Decoding("sampling"), BACKEND.capabilities)
+    abridging = strategies(served, FewShot(), 0, BACKEND.capabilities)
+    assert [decoding.samples for decoding in (served, *abridging)] == [10, 10]
+    assert bare_strategies(abridging) == []

@@ -1,15 +1,18 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from fewshot.fakes import STYLE, candidate, judged, problem, score
 from selfshot.errors import SelfshotError
-from selfshot.fewshot import ablation, held_out, ranking
-from selfshot.fewshot.candidates import Pool, select, short_names
-from selfshot.fewshot.split import Split
+from selfshot.experiments.fewshot import ablation, held_out, ranking, stages
+from selfshot.experiments.fewshot.candidates import Pool, Rule, choose_candidates, short_names
+from selfshot.experiments.fewshot.split import Split
 from selfshot.models.requests import Decoding
+from selfshot.search.branches import Branch
 
 PROBLEMS = {f"T/{n}": problem(n) for n in range(1, 7)}
+TASKS = list(PROBLEMS.values())
 INPUTS = ["T/1", "T/2", "T/3"]
 # Correct samples in ten, by candidate and target. T/1 is the easy problem.
 CELLS = {"1-1": {2: 1, 3: 1}, "1-2": {2: 4, 3: 2}, "2-1": {1: 9, 3: 0}, "3-1": {1: 7, 2: 1}}
@@ -20,8 +23,13 @@ def scores(cells):
     return {name: [score(*cell) for cell in row.items()] for name, row in cells.items()}
 
 
-def pool_of(*found, **options):
-    return select([judged(PROBLEMS["T/1"], *found)], PROBLEMS, STYLE, **{"count": 2} | options)
+def pool_of(*found, rule="first", seed=0, broken=()):
+    generated = [judged(PROBLEMS["T/1"], *found)]
+    return choose_candidates(generated, PROBLEMS, STYLE, Rule(2, rule, seed), broken, lambda _: True)
+
+
+def met(pairs, role=""):
+    return [task.task_id for recipe, task in pairs if recipe.name.startswith(role)]
 
 
 FOUND = [
@@ -63,7 +71,14 @@ def test_names_keep_the_whole_id_where_the_end_is_ambiguous():
 
 def test_a_candidate_is_tried_on_every_input_problem_but_its_own():
     trials = ranking.pairwise(CANDIDATES, [PROBLEMS[task] for task in INPUTS], STYLE, Decoding())
-    assert [(t.label, t.task_id) for t in trials] == [(n, f"T/{p}") for n, row in CELLS.items() for p in row]
+    assert [(r.name, t.task_id) for r, t in trials] == [
+        (n, f"T/{p}") for n, row in CELLS.items() for p in row
+    ]
+
+
+def test_a_candidate_is_not_tried_on_its_own_problem_under_another_id():
+    inputs = [PROBLEMS["T/1"], replace(PROBLEMS["T/1"], task_id="twin"), PROBLEMS["T/2"]]
+    assert met(ranking.pairwise([candidate("1-1")], inputs, STYLE, Decoding())) == ["T/2"]
 
 
 def test_a_candidates_own_cell_is_its_problems_mean_over_the_others():
@@ -86,9 +101,9 @@ def test_ties_go_to_the_earlier_candidate_whatever_the_rounding():
 def test_references_and_no_prompt_enter_no_imputed_mean():
     reference = replace(candidate("1-0"), name="1 reference")
     cells = CELLS | {"no prompt": {1: 0, 2: 0, 3: 0}, "1 reference": {2: 10, 3: 10}}
-    none, beside = ranking.entries([None, reference], CANDIDATES, scores(cells), INPUTS)
+    none, unranked = ranking.entries([None, reference], CANDIDATES, scores(cells), INPUTS)
     assert none.metrics["pass@1"] == 0
-    assert beside.metrics["pass@1"] == pytest.approx((0.8 + 1 + 1) / 3)
+    assert unranked.metrics["pass@1"] == pytest.approx((0.8 + 1 + 1) / 3)
 
 
 def test_halving_gives_the_full_quota_to_the_survivors_alone():
@@ -133,15 +148,15 @@ def test_too_many_subsets_are_sampled(monkeypatch):
     ]
 
 
-def cast_of(candidates, cells):
+def finalists_of(candidates, cells):
     references = (replace(candidate("1-0"), name="1 reference"),)
     pool = Pool(tuple(candidates), references, candidates[0], candidates[0], ())
-    return held_out.finalists(pool, ranking.rank(candidates, scores(cells), INPUTS))
+    return held_out.name_finalists(pool, ranking.rank(candidates, scores(cells), INPUTS))
 
 
 def test_two_shot_is_the_best_of_two_problems_with_the_best_last():
-    cast = cast_of(CANDIDATES, CELLS | {"1-1": {2: 4, 3: 1}})
-    assert {role: [one.name for one in cast[role]] for role in held_out.PAPER} == {
+    shown = finalists_of(CANDIDATES, CELLS | {"1-1": {2: 4, 3: 1}})
+    assert {role: [one.name for one in shown[role]] for role in held_out.PAPER} == {
         "none": [],
         "best": ["1-2"],
         "second": ["1-1"],
@@ -152,32 +167,42 @@ def test_two_shot_is_the_best_of_two_problems_with_the_best_last():
 
 
 def test_a_lone_candidate_has_no_rivals():
-    assert not {"second", "two-shot", "worst"} & set(cast_of(CANDIDATES[:1], CELLS))
+    assert not {"second", "two-shot", "worst"} & set(finalists_of(CANDIDATES[:1], CELLS))
 
 
 def test_only_the_primary_pair_meets_the_unsolved_problems_and_nothing_meets_the_input_set():
     split = Split(tuple(INPUTS), ("T/4",))
-    trials = held_out.trials(held_out.PAPER, cast_of(CANDIDATES, CELLS), split, PROBLEMS, STYLE, Decoding())
+    trials = held_out.trials(held_out.PAPER, finalists_of(CANDIDATES, CELLS), split, TASKS, STYLE, Decoding())
     for role in held_out.PAPER:
-        met = [trial.task_id for trial in trials if trial.label == role]
-        assert met == (["T/4", "T/5", "T/6"] if role in ("none", "best") else ["T/4"])
+        assert met(trials, role) == (["T/4", "T/5", "T/6"] if role in ("none", "best") else ["T/4"])
 
 
 def test_an_input_problem_under_another_id_is_not_tested():
     problems = PROBLEMS | {"twin": replace(PROBLEMS["T/1"], task_id="twin")}
     split = Split(tuple(INPUTS), ("T/4", "twin"))
-    trials = held_out.trials(held_out.PAPER, cast_of(CANDIDATES, CELLS), split, problems, STYLE, Decoding())
-    assert {trial.task_id for trial in trials} == {"T/4", "T/5", "T/6"}
+    trials = held_out.trials(
+        held_out.PAPER, finalists_of(CANDIDATES, CELLS), split, list(problems.values()), STYLE, Decoding()
+    )
+    assert set(met(trials)) == {"T/4", "T/5", "T/6"}
 
 
 def test_the_dropped_problems_complete_a_rivals_scores_outside_the_input_set():
     arguments = (
         ["worst"],
-        cast_of(CANDIDATES, CELLS),
+        finalists_of(CANDIDATES, CELLS),
         Split(tuple(INPUTS), ("T/4",)),
-        PROBLEMS,
+        TASKS,
         STYLE,
         Decoding(),
     )
     trials = held_out.trials(*arguments) + held_out.trials(*arguments, dropped=True)
-    assert [trial.task_id for trial in trials] == ["T/4", "T/5", "T/6"]
+    assert met(trials) == ["T/4", "T/5", "T/6"]
+
+
+def test_the_tree_takes_a_verdict_only_from_the_same_sample(monkeypatch):
+    branches = [Branch(0, None, (), 0.0, text) for text in ("    return 1\n", "    return 7\n", None)]
+    monkeypatch.setattr(stages, "LocalModel", lambda _: SimpleNamespace(tree=lambda _: branches))
+    found = judged(PROBLEMS["T/1"], ("    return 9\n", False), ("    return 1\n", True))
+    selection = SimpleNamespace(ranking=[candidate("1-2")])
+    (trace,) = stages.tree([found], selection, SimpleNamespace(settings=None))
+    assert [limb.passed for limb in trace.limbs] == [True, None, None]

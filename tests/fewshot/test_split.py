@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from selfshot.errors import SelfshotError
-from selfshot.fewshot.split import choose, parse, require_known
+from selfshot.experiments.fewshot.split import SplitRule, choose, parse
 
 POOL = [f"T/{n}" for n in range(37)]
 
@@ -61,4 +61,4 @@ def test_an_unusable_split_is_refused_by_cause(written, cause):
 
 def test_a_split_of_other_problems_names_one():
     with pytest.raises(SelfshotError, match="lists T/35"):
-        require_known(choose(POOL, None, None, abridged=True), POOL[:35], "mine.json")
+        SplitRule(choose(POOL, None, None, abridged=True)).require_enough(POOL[:35])

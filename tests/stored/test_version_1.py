@@ -11,12 +11,13 @@ import msgspec
 import pytest
 
 from selfshot import api
-from selfshot.analysis.experiment import Experiment
-from selfshot.brainstorm.ranker import Ranker
 from selfshot.cli.main import main
-from selfshot.cli.stages.trials import read_verdicts
-from selfshot.fewshot import split
-from selfshot.fewshot.deployed import Deployed
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.brainstorm.ranker import Ranker
+from selfshot.experiments.fewshot import split
+from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.experiments.fewshot.record import Experiment
+from selfshot.files import digest, file_digest, read_records
 from selfshot.journal import Journal
 from selfshot.judge.cache import Cached
 from selfshot.models.served.client import Client
@@ -49,6 +50,11 @@ def test_the_store_answers_without_its_model(kind, monkeypatch):
     assert holds(generator.generate([msgspec.convert(case["request"], api.Request)]), [case["outcome"]])
 
 
+def test_no_stored_file_is_missing_or_changed():
+    files = {str(path.relative_to(STORED)): file_digest(path) for path in STORED.rglob("*") if path.is_file()}
+    assert (len(files), digest(files)) == (11, "9c42bbf79925c43f1d35")
+
+
 def test_cached_verdicts():
     (path,) = Path("store/verdicts").glob("*/*.jsonl")
     with Journal(path, Cached) as journal:
@@ -57,7 +63,10 @@ def test_cached_verdicts():
 
 def test_a_stages_samples_and_verdicts():
     path = Path("verdicts-0.jsonl")
-    assert holds(list(read_verdicts([path])), list(map(json.loads, path.read_text().splitlines()[1:-1])))
+    assert holds(
+        list(read_records(path, "verdicts", Judged)),
+        list(map(json.loads, path.read_text().splitlines()[1:-1])),
+    )
 
 
 def test_the_ranker_gives_the_same_scores():

@@ -55,8 +55,10 @@ def _next_stage(run, hit):
         with suppress(psutil.NoSuchProcess):
             for job in run.children():
                 words = job.cmdline()
-                if "stage" in words and (stage := words[words.index("stage") + 1]) not in hit:
-                    return stage, job
+                if "stage" in words:
+                    folder, step = words[words.index("stage") + 1 :][:2]
+                    if (stage := folder.rpartition("-")[0] if step == "run" else step) not in hit:
+                        return stage, job
         time.sleep(0.05)
     return None
 

@@ -1,52 +1,44 @@
-import dataclasses
+import json
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from selfshot import config
-from selfshot.config import reference
+from selfshot.cli import reference
 from selfshot.errors import SelfshotError
-from selfshot.fewshot.decodings import Decodings
-from selfshot.fewshot.templates import Style
+from selfshot.experiments.catalogue import PROPERTIES, SECTIONS
 from selfshot.files import digest
-from selfshot.judge import JudgeSettings
-from selfshot.models.settings import ModelSettings
-from selfshot.problems import ProblemSettings
+from selfshot.workflow import config
 
 ROOT = Path(__file__).parents[2]
-DEFAULTS = config.check({})
+PRESETS = sorted((ROOT / "presets").glob("*.yaml"))
 
 
-def test_the_schema_is_valid_and_accepts_its_own_defaults():
-    Draft202012Validator.check_schema(config.schema())
-    Draft202012Validator(config.schema()).validate(DEFAULTS.values)
-    assert len(DEFAULTS.values) == sum(len(area["properties"]) for area in config.checking.areas().values())
+def checked(values):
+    config.require_known(values, PROPERTIES)
+    return [kind.of(values) for kinds in SECTIONS.values() for kind in kinds]
+
+
+def test_the_published_schema_is_valid_and_accepts_the_defaults_and_the_presets():
+    schema = json.loads((ROOT / "docs/config.schema.json").read_text())
+    Draft202012Validator.check_schema(schema)
+    for values in ({key: rule["default"] for key, rule in PROPERTIES.items()}, *map(config.load, PRESETS)):
+        Draft202012Validator(schema).validate(values)
+    assert not Draft202012Validator(schema).is_valid({"qouta": 1})
 
 
 def test_config_yaml_states_the_defaults():
-    assert config.check(config.load(ROOT / "config.yaml")) == DEFAULTS
+    assert checked(config.load(ROOT / "config.yaml")) == checked({})
 
 
-@pytest.mark.parametrize("preset", sorted((ROOT / "presets").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("preset", PRESETS, ids=lambda path: path.stem)
 def test_every_preset_is_valid(preset):
-    assert config.check(config.load(preset)) != DEFAULTS
-
-
-@pytest.mark.parametrize("settings", [ModelSettings, JudgeSettings, ProblemSettings, Style, Decodings])
-def test_every_setting_is_a_key(settings):
-    assert {field.name for field in dataclasses.fields(settings)} <= set(DEFAULTS.values)
-
-
-def test_the_commands_and_the_workflow_share_their_defaults():
-    assert DEFAULTS.fill(ModelSettings) == ModelSettings()
-    assert DEFAULTS.fill(JudgeSettings) == JudgeSettings()
-    assert DEFAULTS.fill(ProblemSettings, limit=None) == ProblemSettings()
+    assert checked(config.load(preset)) != checked({})
 
 
 def test_the_reference_is_up_to_date():
-    page = (ROOT / "docs/configuration.md").read_text()
-    assert reference.updated(page) == page, "run python -m selfshot.config.reference docs/configuration.md"
+    for path, text in reference.pages(ROOT / "docs").items():
+        assert path.read_text() == text, "run python -m selfshot.cli.reference docs"
 
 
 @pytest.mark.parametrize(
@@ -62,8 +54,8 @@ def test_the_reference_is_up_to_date():
         ({"quota": 2.5}, "whole number"),
         ({"quota": True}, "whole number"),
         ({"quota": None}, "whole number"),
-        ({"temperature": float("nan")}, "a number, above 0"),
-        ({"temperature": "nan"}, "a number, above 0"),
+        ({"temperature": float("nan")}, "a number, at least 0"),
+        ({"temperature": "nan"}, "a number, at least 0"),
         ({"abridge": "perhaps"}, "true or false"),
         ({"decoding": "beam"}, "one of hpb, sampling, greedy"),
         ({"sweep_quotas": ["1", "x"]}, "each a whole number"),
@@ -73,7 +65,7 @@ def test_the_reference_is_up_to_date():
 )
 def test_a_bad_key_or_value_is_named_with_its_remedy(given, message):
     with pytest.raises(SelfshotError, match=message):
-        config.check(given)
+        checked(given)
 
 
 def test_values_from_the_command_line_equal_those_from_a_file():
@@ -81,7 +73,7 @@ def test_values_from_the_command_line_equal_those_from_a_file():
     parsed = {"abridge": "false", "limit": "null", "sweep_quotas": ["1", "2"], "quota": 1e3, "temperature": 1}
     typed |= {"prompts": ["a.txt"], "revision": "7", "decoding": "greedy"}
     parsed |= {"prompts": "a.txt", "revision": 7, "decoding": "Greedy"}
-    assert digest(config.check(parsed)) == digest(config.check(typed))
+    assert digest(checked(parsed)) == digest(checked(typed))
 
 
 def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
-from selfshot.analysis.experiment import Experiment
-from selfshot.analysis.outputs import published
-from workflow.running import contents, jobs, listing, selfshot, table
+from selfshot.experiments.fewshot.gathering import DEFAULT_FILES, EXTENDED_FILES
+from selfshot.experiments.fewshot.record import Experiment
+from workflow.running import contents, jobs, listing, selfshot, set_up, table
 
 pytestmark = pytest.mark.real_model
 
@@ -19,8 +19,8 @@ def store(folder):
 
 def test_the_run_publishes_every_file_and_ends_with_the_winner(finished):
     results, console = finished / "results", (finished / "console.txt").read_text()
-    assert all((results / name).stat().st_size for name in published("default"))
-    assert all((results / "extended" / name).stat().st_size for name in published("extended"))
+    assert all((results / name).stat().st_size for name in DEFAULT_FILES)
+    assert all((results / "extended" / name).stat().st_size for name in EXTENDED_FILES)
     assert (results / "extended/summary.txt").read_text() in console
     assert json.loads((results / "prompt.json").read_text())["name"] in console
     assert "In results/:" in console
@@ -48,6 +48,11 @@ def test_extended_adds_strategies_baselines_and_decodings(finished):
     tested = {(arm.role, arm.decoding.method) for arm in experiment.arms}
     assert {("first", "hpb"), ("random", "hpb"), ("best", "greedy"), ("best", "sampling")} <= tested
     assert all(arm.scores for arm in experiment.arms + experiment.strategies)
+
+
+def test_two_shards_give_the_tables_of_one(finished, tmp_path):
+    selfshot(folder := set_up(tmp_path / "sharded"), "run", "--config", "shards=2")
+    assert contents(folder / "results/tables") == contents(finished / "results/tables")
 
 
 def test_a_second_run_does_nothing_whatever_its_operational_settings(copy):
@@ -89,7 +94,7 @@ def test_halving_ranks_the_same_candidates_from_the_stored_trees(copy):
     computed = store(copy)
     selfshot(copy, "run", "--until", "rank", "--config", "selection=halving")
     rankings = [
-        json.loads(path.read_text().splitlines()[1]) for path in copy.glob(".selfshot/rank-*/ranking.jsonl")
+        json.loads(path.read_text().splitlines()[1]) for path in copy.glob(".selfshot/rank-*/rank.jsonl")
     ]
     exhaustive, adaptive = sorted(rankings, key=lambda ranking: ranking["adaptive"])
     assert adaptive["adaptive"]

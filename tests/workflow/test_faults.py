@@ -37,14 +37,13 @@ def test_a_run_killed_in_each_stage_ends_with_the_tables_of_an_uninterrupted_one
     folder = set_up(tmp_path / "killed")
     hit = kill_in_each_stage(folder)
     fewshot = ["abridge", "split", "generate", "select", "evaluate", "rank", "ablation", "tree", "held_out"]
-    others = ["preflight.references", "preflight.fit", "trials.validate", "report.render", "results.publish"]
-    assert set(hit) == {*(f"fewshot.{name}" for name in fewshot), *others}
+    assert set(hit) == {*fewshot, "finalists", "preflight", "fit", "validate", "render_default", "publish"}
     finished = request.getfixturevalue("finished")
     assert contents(folder / "results/tables") == contents(finished / "results/tables")
 
 
 @pytest.mark.parametrize(
-    "pattern", ["split-*/split.json", "held_out-*/verdicts-0.jsonl", "report_default-*/tables/held_out.csv"]
+    "pattern", ["split-*/split.jsonl", "held_out-*/verdicts-0.jsonl", "render_default-*/tables/held_out.csv"]
 )
 def test_a_truncated_file_is_named_and_deleting_it_restores_the_results(copy, pattern):
     results = contents(copy / "results")
@@ -70,15 +69,15 @@ def test_a_disk_that_is_full_from_the_start_is_named(copy):
 
 @pytest.mark.parametrize("folder", [".selfshot", ".snakemake", "."])
 def test_a_disk_that_fills_during_a_run_is_named_and_the_results_stay(copy, folder):
-    results = contents(copy / "results")
     script = f"""
         mount -t tmpfs -o size=64m none /mnt; cp -a {folder}/. /mnt; mount --bind /mnt {folder}; cd "$PWD"
         started() {{ ls -d .selfshot/generate-* | [ $(wc -l) = 2 ]; }}
         (until started; do sleep 0.05; done; cat /dev/zero >/mnt/fill) 2>&- &
-        {RUN} --config quota=50 || diff -r results {shlex.quote(str(copy.parent / "before"))} && exit 1
+        if {RUN} --config quota=50; then exit 0; fi
+        diff -r results {shlex.quote(str(copy.parent / "before"))} && echo "the results stayed"
+        exit 1
     """
     shutil.copytree(copy / "results", copy.parent / "before")
     console = with_mounts(copy, script)
     assert "No space left on device" in sentence(console)
-    assert "Only in" not in console and "differ" not in console
-    assert contents(copy / "results") == results
+    assert "the results stayed" in console

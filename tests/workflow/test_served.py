@@ -6,9 +6,10 @@ import openai
 import pytest
 import yaml
 
-from selfshot.analysis.experiment import Experiment
 from selfshot.cli.init import EXAMPLES
-from selfshot.cli.stages.trials import read_verdicts
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.fewshot.record import Experiment
+from selfshot.files import read_records
 from selfshot.models.served.bodies import request_body
 from workflow.running import listing, selfshot
 
@@ -42,8 +43,12 @@ def test_pytest_tasks_and_a_served_chat_model_give_a_prompt_that_openai_sends_as
     assert "completion tokens and" in checked
 
     selfshot(folder, "run")
-    held_out = read_verdicts(folder.glob(".selfshot/held_out-*/verdicts-*.jsonl"))
-    evaluated = next(one.trial for one in held_out if one.trial.label == "best")
+    held_out = [
+        j
+        for file in folder.glob(".selfshot/held_out-*/verdicts-*.jsonl")
+        for j in read_records(file, "verdicts", Judged)
+    ]
+    evaluated = next(j.trial for j in held_out if j.trial.label.startswith("best"))
     assert [message.role for message in evaluated.request.context] == ["system", "user", "assistant", "user"]
 
     sent, example = [], {}

@@ -1,5 +1,7 @@
 """The one error that users are meant to see."""
 
+ERROR = "selfshot: error: "  # starts its line on the console, and in a failed job's log
+
 
 class SelfshotError(Exception):
     """Something the user can put right. The message is one sentence: the cause, then the remedy."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -55,6 +55,11 @@ class Settings:
             if (value := getattr(self, field.name)) is not field.default:
                 object.__setattr__(self, field.name, checked(key, value, schema))
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Take this class's keys from a configuration. Other keys are not looked at."""
+        return cls(**{field.name: values[key] for key, (field, _) in declared(cls).items() if key in values})
+
     def significant(self) -> dict[str, Any]:
         """The values that bear on results, by key."""
         fields = {key: field for key, (field, _) in declared(type(self)).items()}
@@ -74,7 +79,7 @@ def _declared(owner: Any) -> Declared:
             schema, own = _schema_of(hints[field.name]), field.metadata["schema"]
             if "items" in own:
                 own = own | {"items": schema["items"] | own["items"]}
-            default = msgspec.to_builtins(field.default)
+            default = list(field.default) if isinstance(field.default, tuple) else field.default
             found[field.metadata["key"] or field.name] = field, schema | {"default": default} | own
     return found
 

@@ -1,1 +1,1 @@
-"""Metrics, statistics, and everything that a user reads after a run."""
+"""Metrics, statistics, and the kits for tables, figures and reports. It knows no experiment."""

@@ -1,38 +1,15 @@
-"""What one search found on one problem, and the metrics computed from it."""
+"""The metrics of one problem's score, and their means."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING, cast
 
-from selfshot.models.requests import Outcome
+from selfshot.evaluation.trials import Score
 
-
-@dataclass(frozen=True)
-class Score:
-    task_id: str
-    samples: int
-    correct: int
-    distinct: int
-    distinct_correct: int
-    unfinished: int
-    forward_passes: int
-    # Per sample, in the order found: the forward passes spent by then, and whether it passed.
-    trace: tuple[tuple[int, bool], ...] = ()
-
-    @classmethod
-    def of(cls, task_id: str, outcome: Outcome, passed: Sequence[bool]) -> "Score":
-        judged = list(zip(outcome.samples, passed, strict=True))
-        return cls(
-            task_id=task_id,
-            samples=len(judged),
-            correct=sum(passed),
-            distinct=len({sample.completion for sample in outcome.samples}),
-            distinct_correct=len({sample.completion for sample, ok in judged if ok}),
-            unfinished=outcome.unfinished,
-            forward_passes=outcome.forward_passes,
-            trace=tuple((sample.forward_passes, ok) for sample, ok in judged),
-        )
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def pass_at_k(n: int, c: int, k: int) -> float:
@@ -80,3 +57,14 @@ DISTINCT = Metric("distinct", lambda s: s.distinct)
 DISTINCT_CORRECT = Metric("distinct correct", lambda s: s.distinct_correct)
 UNFINISHED = Metric("unfinished", lambda s: s.unfinished)
 FORWARD_PASSES = Metric("forward passes", lambda s: s.forward_passes)
+
+
+def means(table: "DataFrame", metrics: Sequence[Metric]) -> "DataFrame":
+    """From the tidy table, a row for each arm with its number of problems and each metric's mean."""
+    scores = cast(list[Score], list(table.itertuples()))
+    scored = table.assign(**{metric.name: list(map(metric, scores)) for metric in metrics})
+    arms = scored.groupby(["arm", "recipe", "role", "decoding"])
+    summary = arms.agg(
+        problems=("task_id", "size"), **{metric.name: (metric.name, fmean) for metric in metrics}
+    )
+    return summary.reset_index().drop(columns="arm")

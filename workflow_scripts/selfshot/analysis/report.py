@@ -1,7 +1,8 @@
 """A report: the answer in words, then sections of tables, figures and code, in one HTML file."""
 
 import base64
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,11 @@ import jinja2
 
 from selfshot.analysis.figures import Chart
 from selfshot.analysis.tables import Table
+from selfshot.analysis.words import printable
+from selfshot.evaluation.record import Attempt
 from selfshot.files import write_text
+
+FAILURES = 30
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,31 @@ class Report:
     answer: Sequence[Block]  # the first is a sentence, set large
     sections: Sequence[Section]
     provenance: Mapping[str, object]
+    console_tables: Sequence[Table] = ()
 
     @property
     def blocks(self) -> list[Block]:
         return [*self.answer, *(block for section in self.sections for block in section.blocks)]
+
+    def closing_words(self) -> str:
+        """For the console. Code and tables come first, so that the answer is what stays on the screen."""
+        parts = [table.markdown().rstrip() for table in self.console_tables]
+        parts += [
+            f"{b.title}:\n\n{textwrap.indent(b.code, '    ')}" for b in self.answer if isinstance(b, Listing)
+        ]
+        parts += [textwrap.fill(b, 100, break_on_hyphens=False) for b in self.answer if isinstance(b, str)]
+        return printable("\n\n".join(parts)) + "\n"
+
+
+def failures(attempts: Iterable[Attempt]) -> list[Listing]:
+    """The first failing sample of each problem, up to FAILURES problems."""
+    first: dict[str, Listing] = {}
+    for a in attempts:
+        if a.result != "passed" and len(first) < FAILURES:
+            facts = {"failing test": a.test, "expected": a.expected, "actual": a.actual}
+            known = [(label, text) for label, text in facts.items() if text is not None]
+            first.setdefault(a.task_id, Listing(f"{a.task_id}: {a.result}", a.program.strip("\n"), known))
+    return list(first.values())
 
 
 def write_report(report: Report, folder: Path) -> None:

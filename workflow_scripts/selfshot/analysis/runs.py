@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from selfshot.analysis import words
-from selfshot.analysis.experiment import Arm, Experiment
-from selfshot.analysis.findings import abridging_weights
 from selfshot.analysis.metrics import METRICS
 from selfshot.analysis.statistics import compare_scores
 from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
+from selfshot.evaluation.record import Arm, Evaluation
 
 
-def compare_runs(runs: Mapping[str, Experiment]) -> list[Table]:
+def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
     """The runs' scores; then each prompt against its own baseline, and each run against the first."""
     tested = [{score.task_id for score in run.arms[0].scores} for run in runs.values()]
     shared = set.intersection(*tested)
@@ -24,7 +23,7 @@ def compare_runs(runs: Mapping[str, Experiment]) -> list[Table]:
     if len({run.provenance.model for run in runs.values()}) > 1:
         notes.append("pass@kt counts tokens, which differ between tokenizers.")
 
-    if len(runs) > 1 and any(map(abridging_weights, runs.values())):
+    if len(runs) > 1 and any(run.weights() for run in runs.values()):
         notes.append(
             "An input set takes away problems that one run's baseline solved. That is corrected for only "
             "within that run, so other differences lean against that baseline."
@@ -43,7 +42,7 @@ def compare_runs(runs: Mapping[str, Experiment]) -> list[Table]:
 
     scores: list[list[Cell]] = [
         [
-            *(name, run.provenance.model, run.provenance.problems, words.setting(arm.decoding)),
+            *(name, run.provenance.model, run.provenance.problems, str(arm.decoding)),
             *(words.prompt(arm), len(arm.scores), *mean_cells(METRICS, arm.scores)),
         ]
         for name, run in runs.items()
@@ -51,12 +50,12 @@ def compare_runs(runs: Mapping[str, Experiment]) -> list[Table]:
     ]
     differences: list[list[Cell]] = []
     for name, arm, other, against in pairs:
-        weights = abridging_weights(runs[name]) if name == other else None
+        weights = runs[name].weights() if name == other else None
         c = compare_scores(arm.scores, against.scores, family=len(pairs), weights=weights)
         differences.append([name, words.prompt(arm), other, words.prompt(against), *comparison_cells(c)])
     columns = ("run", "model", "benchmark", "decoding", "prompt", "problems", *(m.name for m in METRICS))
     sides = ("run", "prompt", "against run", "against prompt")
-    corrected = [f"Corrected (Bonferroni) for {len(pairs)} comparisons."] * (len(pairs) > 1)
+    corrected = [f"Corrected (Bonferroni) for {len(pairs)} comparisons."] if len(pairs) > 1 else []
     return [
         Table("runs", "Scores.", columns, scores, notes),
         Table(
@@ -69,25 +68,32 @@ def compare_runs(runs: Mapping[str, Experiment]) -> list[Table]:
     ]
 
 
-def _main_arms(run: Experiment) -> list[Arm]:
+def _main_arms(run: Evaluation) -> list[Arm]:
     """Those that are scored on all of the run's test problems."""
     baseline, *rest = run.arms
     return [
         baseline,
-        *(a for a in rest if a.decoding == baseline.decoding and a.role in ("best", "given", "none")),
+        *(
+            a
+            for a in rest
+            if a.role == "recipe" or (a.decoding == baseline.decoding and a.role in ("best", "given", "none"))
+        ),
     ]
 
 
 def _alike(arm: Arm, other: Arm) -> bool:
-    return arm.role == other.role and (arm.role != "given" or arm.name == other.name)
+    return arm.role == other.role and (arm.role not in ("given", "recipe") or arm.name == other.name)
 
 
-def _differences(first: Experiment, run: Experiment, shared: set[str]) -> list[str]:
-    aspects: dict[str, Callable[[Experiment], object]] = {
-        "its problems' prompts or tests": lambda e: [
-            e.provenance.problem_hashes[task] for task in sorted(shared)
-        ],
+def _differences(first: Evaluation, run: Evaluation, shared: set[str]) -> list[str]:
+    same_data = first.provenance.data_hash == run.provenance.data_hash and not (
+        first.provenance.problem_hashes and run.provenance.problem_hashes
+    )
+    aspects: dict[str, Callable[[Evaluation], object]] = {
+        "its problems' prompts or tests": lambda e: (
+            same_data or [e.provenance.problem_hashes.get(task) for task in sorted(shared)]
+        ),
         "the judge's settings": lambda e: e.provenance.judge,
-        "decoding": lambda e: (words.setting(e.arms[0].decoding), e.arms[0].decoding.max_tokens),
+        "decoding": lambda e: (str(e.arms[0].decoding), e.arms[0].decoding.max_tokens),
     }
     return [name for name, aspect in aspects.items() if aspect(first) != aspect(run)]

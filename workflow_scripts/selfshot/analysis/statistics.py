@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from selfshot.analysis.metrics import PASS_1, Metric, Score
+from selfshot.analysis.metrics import PASS_1, Metric
+from selfshot.evaluation.trials import Score
 
 ALPHA = 0.05
 RESAMPLES = 2**15
 
 Floats = NDArray[np.float64]
-Verdict = Literal["gain", "loss", "not distinguishable"]
+Conclusion = Literal["gain", "loss", "not distinguishable"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Comparison:
     family: int  # the comparisons that share the 5% error rate
     better: int  # problems
     worse: int
-    verdict: Verdict
+    verdict: Conclusion
 
     @property
     def too_few(self) -> bool:
@@ -58,7 +59,7 @@ def compare(
     tail = ALPHA / family / 2
     lows, highs, p_gains, p_losses = zip(*(_sign_flips(view, tail) for view in views), strict=True)
     low, high = min(lows), max(highs)
-    verdict: Verdict = "gain" if low > 0 else "loss" if high < 0 else "not distinguishable"
+    verdict: Conclusion = "gain" if low > 0 else "loss" if high < 0 else "not distinguishable"
     # A limit that decides the verdict stays the test's own.
     if verdict != "gain":
         low = min(low, *(-_guarded_limit(-view, tail, bound) for view in views))

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from selfshot.analysis.metrics import Metric, Score
+from selfshot.analysis.metrics import Metric
 from selfshot.analysis.statistics import Comparison
+from selfshot.evaluation.trials import Score
 from selfshot.files import write_text
 
 
@@ -75,7 +76,7 @@ class Table:
     @property
     def footnotes(self) -> list[str]:
         marked = any(isinstance(cell, Mean) and cell.short for row in self.rows for cell in row)
-        return [*self.notes, *[SHORT_NOTE] * marked]
+        return [*self.notes, SHORT_NOTE] if marked else list(self.notes)
 
     @property
     def numeric(self) -> list[bool]:

@@ -3,11 +3,14 @@
 import argparse
 from collections.abc import Sequence
 
-from selfshot.cli.checks import brainstorm, fewshot
 from selfshot.cli.overrides import add_overrides, read_overrides
+from selfshot.experiments.brainstorm.check import check as brainstorm
+from selfshot.experiments.catalogue import PROPERTIES
+from selfshot.experiments.fewshot.check import check as fewshot
 from selfshot.workflow import launch
 from selfshot.workflow.bundle import ROOT
-from selfshot.workflow.run import Run
+
+CHECKS = {"all": fewshot, "brainstorm": brainstorm}
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -15,8 +18,8 @@ def main(arguments: Sequence[str]) -> None:
         prog="selfshot check",
         description="Try the problems, the sandbox and the model, and estimate a run's cost.",
     )
-    parser.add_argument("target", nargs="?", choices=["brainstorm"], help="without one, the few-shot run")
+    parser.add_argument("target", nargs="?", choices=CHECKS, default="all", help="default: the few-shot run")
     add_overrides(parser)
     options = parser.parse_args(arguments)
-    run = Run.resolve(launch.configure(ROOT, read_overrides(options)))
-    (brainstorm if options.target else fewshot).check(run)
+    for line in CHECKS[options.target](launch.configure(ROOT, read_overrides(options), PROPERTIES)):
+        print(line, flush=True)

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from selfshot.analysis.experiment import EXPERIMENT_FILE, Experiment
 from selfshot.errors import SelfshotError
+from selfshot.evaluation.record import EXPERIMENT_FILE, Evaluation
+from selfshot.experiments.brainstorm.migration import read_evaluation
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -33,10 +34,21 @@ def main(arguments: Sequence[str]) -> None:
         table.write(options.out)
 
 
-def _read(run: Path) -> Experiment:
-    for path in (run / EXPERIMENT_FILE, run / "results" / EXPERIMENT_FILE):
-        if path.exists():
-            return Experiment.read(path)
-    raise SelfshotError(
-        f"{run} has no {EXPERIMENT_FILE}: name the results folder of a finished few-shot run."
-    )
+def _read(run: Path) -> Evaluation:
+    """The folder's own results, or else those of the one target that has run there."""
+    for folder in (run, run / "results"):
+        if found := _results_in(folder):
+            return found
+    root = run / "results" if (run / "results").is_dir() else run
+    targets = {folder: found for folder in sorted(root.glob("*/")) if (found := _results_in(folder))}
+    if len(targets) == 1:
+        return targets.popitem()[1]
+    if targets:
+        raise SelfshotError(f"{run} holds several runs: name one of {', '.join(map(str, targets))}.")
+    raise SelfshotError(f"{run} has no {EXPERIMENT_FILE}: name the results folder of a finished run.")
+
+
+def _results_in(folder: Path) -> Evaluation | None:
+    if (folder / EXPERIMENT_FILE).exists():
+        return Evaluation.read(folder / EXPERIMENT_FILE)
+    return read_evaluation(folder) if (folder / "programs.jsonl").exists() else None

@@ -8,7 +8,7 @@ from selfshot.errors import SelfshotError
 from selfshot.files import read_text, write_text
 from selfshot.workflow.bundle import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "config" / "example_problems.jsonl"
+EXAMPLES = Path(__file__).with_name("example_problems.jsonl")
 
 
 def main(arguments: Sequence[str]) -> None:

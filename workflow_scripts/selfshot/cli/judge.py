@@ -15,6 +15,7 @@ from statistics import fmean
 from tqdm import tqdm
 
 from selfshot.analysis.metrics import pass_at_k
+from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
 from selfshot.files import atomic
 from selfshot.judge import Judge, JudgeSettings, Verdict
@@ -27,22 +28,15 @@ log = logging.getLogger(__name__)
 
 def main(arguments: Sequence[str]) -> None:
     options = _parser().parse_args(arguments)
-    settings = JudgeSettings(
-        time_limit=options.time_limit,
-        memory_limit_mb=options.memory_limit_mb,
-        output_limit_mb=options.output_limit_mb,
-        python=options.python,
-        import_paths=tuple(options.import_path),
-        sandbox=not options.no_sandbox,
-    )
-    problems = load_problems(ProblemSettings(options.problems, problem_split=options.problem_split))
+    settings, source = JudgeSettings.of(vars(options)), ProblemSettings.of(vars(options))
+    problems = load_problems(source)
     if options.references:
-        references = _references(problems, options.problems)
+        references = _references(problems, source.problems)
         submissions, total, out = iter(references), len(references), options.out
     else:
         submissions, total = read_submissions(options.samples, problems), _count(options.samples, problems)
         out = options.out or Path(f"{options.samples}_results.jsonl")
-    if out and out.exists() and (not out.is_file() or out.resolve() == Path(options.problems).resolve()):
+    if out and out.exists() and (not out.is_file() or out.resolve() == Path(source.problems).resolve()):
         raise SelfshotError(f"--out would replace {out}: give the path of a new file.")
 
     tally = _Tally()
@@ -68,37 +62,12 @@ def _parser() -> argparse.ArgumentParser:
     what.add_argument("--references", action="store_true", help="judge each problem's own solution")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     add = parser.add_argument
-    add(
-        "--problems",
-        default="humaneval",
-        metavar="PATH",
-        help="a file, a folder or hf:NAME (default: HumanEval)",
-    )
-    add("--problem-split", metavar="NAME", help="keep only this split")
+    add_flags(parser, ProblemSettings, "problems", "problem_split")
     add("--out", type=Path, metavar="FILE", help="where verdicts go (default: SAMPLES_results.jsonl)")
     add("--k", type=_numbers, default=[1, 10, 100], metavar="K,...", help="for pass@k (default: 1,10,100)")
     add("--workers", type=int, default=cores, metavar="N", help="programs at a time (default: every core)")
     add("--cache", type=Path, metavar="DIR", help="keep verdicts between runs")
-    add("--time-limit", type=float, metavar="S", help="CPU seconds for a test (default: the problem's own)")
-    add(
-        "--memory-limit-mb",
-        type=int,
-        default=JudgeSettings.memory_limit_mb,
-        metavar="MB",
-        help="default: %(default)s",
-    )
-    add(
-        "--output-limit-mb",
-        type=int,
-        default=JudgeSettings.output_limit_mb,
-        metavar="MB",
-        help="default: %(default)s",
-    )
-    add("--python", metavar="PATH", help="the interpreter that runs the programs (default: selfshot's)")
-    add(
-        "--import-path", action="append", default=[], metavar="DIR", help="a folder that they may import from"
-    )
-    add("--no-sandbox", action="store_true", help="run them unconfined, with all your rights")
+    add_flags(parser, JudgeSettings)
     return parser
 
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from selfshot.errors import SelfshotError
+from selfshot.errors import ERROR, SelfshotError
 
 # Each name is a module of this package with `main(arguments: Sequence[str]) -> None`.
 COMMANDS = {
@@ -33,12 +33,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
     command = parser.parse_args(arguments[:1]).command
-    logging.basicConfig(format="selfshot: %(message)s")
+    logging.basicConfig(format="selfshot: %(message)s", force=True)
     logging.getLogger("selfshot").setLevel(logging.INFO)
     try:
         importlib.import_module(f"selfshot.cli.{command}").main(arguments[1:])
     except SelfshotError as error:
-        sys.exit(f"selfshot: error: {error}")
+        sys.exit(f"{ERROR}{error}")
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)
     except KeyboardInterrupt:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from selfshot import config
 from selfshot.errors import SelfshotError
+from selfshot.workflow import config
 from selfshot.workflow.bundle import locate
 
 

@@ -9,22 +9,29 @@ import builtins
 import re
 import sys
 import tempfile
-import textwrap
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from selfshot.analysis.words import printable
+from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
+from selfshot.evaluation.solving import solve
+from selfshot.experiments.brainstorm.card import Card
+from selfshot.experiments.brainstorm.solver import RankedThoughts
+from selfshot.experiments.fewshot.deployed import Deployed
 from selfshot.files import read_text, write_text
 from selfshot.judge import Judge, JudgeSettings
-from selfshot.models.backend import Backend
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, Pytest, Script, load_problems
 from selfshot.problems.contests import read_apps
 from selfshot.problems.rows import Row
 from selfshot.problems.statements import split
 from selfshot.problems.task import fenced_prompt
+from selfshot.search.backends import open_generator
+from selfshot.solvers.decode import Decode
+from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.solver import Solver
 
 TRIES = 5
 
@@ -34,16 +41,17 @@ def main(arguments: Sequence[str]) -> None:
     problem = read_problem(options.problem, options.tests)
     tested = options.tests is not None or problem.origin is not None
     count = options.programs or (TRIES if tested else 1)
-    settings = JudgeSettings(
-        python=options.python, import_paths=tuple(options.import_path), sandbox=not options.no_sandbox
-    )
-    # The judge opens first, so that a missing sandbox costs no model time.
-    with Judge(settings) if tested else nullcontext() as judge:
-        programs = (_with_ranker if options.ranker else _with_prompt)(options, problem, count)
-        verdicts = list(judge.verdicts((problem, program) for program in programs)) if judge else []
+    solver, model = (_with_ranker if options.ranker else _with_prompt)(options, count)
+    with Judge(JudgeSettings.of(vars(options))) as judge:
+        if tested:
+            judge.broken([problem])  # so that a missing sandbox costs no model time
+        (solved,) = solve([(Recipe("solve", solver), problem.task)], open_generator(model), judge)
+        if not (programs := solved.programs):
+            raise SelfshotError(f"The search finished no program: raise `quota` in {options.prompt}.")
+        verdicts = list(judge.verdicts((problem, program) for program in programs)) if tested else []
     passing = [i for i, verdict in enumerate(verdicts) if verdict.passed]
     program = programs[passing[0] if passing else 0].rstrip()
-    print(_printable(program) if sys.stdout.isatty() else program)
+    print(printable(program) if sys.stdout.isatty() else program)
     if passing:
         _say(f"This program passes the tests, as {len(passing)} of {len(programs)} did.")
     elif verdicts:
@@ -96,66 +104,40 @@ def _statement(path: Path, text: str, tests: str) -> Problem:
     return Problem(path.stem, "function", fenced_prompt(text), "fence", text, Script(""), entry_point=name)
 
 
-def _with_ranker(options: argparse.Namespace, problem: Problem, count: int) -> list[str]:
-    from selfshot.brainstorm import solving
-    from selfshot.brainstorm.card import Card
-
+def _with_ranker(options: argparse.Namespace, count: int) -> tuple[Solver, ModelSettings]:
     card = Card.read(options.ranker)
-    from selfshot.brainstorm.ranker import Ranker  # after the quick refusals
-
-    ranker = Ranker.load(options.ranker)
-    settings = replace(card.prompting, thoughts=options.thoughts or card.prompting.thoughts)
-    if options.seed is not None:
-        settings = replace(settings, seed=options.seed)
-    generator = _generator(options, card.model, card.revision, served=card.served)
-    ranked = solving.ranked_thoughts(generator, ranker.score, settings, problem)
-    kept = min(card.settings.thoughts_kept, count)
-    for place, (thought, score) in enumerate(ranked, 1):
-        _say(f"{place}. score {score:.3f}, instruction {thought.instruction + 1}{', kept' * (place <= kept)}")
-        _say(textwrap.indent(thought.text or "(empty)", "    ") + "\n")
-    return solving.programs(generator, settings, problem, [thought for thought, _ in ranked[:kept]], count)
+    seed = card.prompting.seed if options.seed is None else options.seed
+    prompting = replace(card.prompting, thoughts=options.thoughts or card.prompting.thoughts, seed=seed)
+    return RankedThoughts(str(options.ranker), prompting, card.settings.thoughts_kept, count), _model(
+        options, card
+    )
 
 
-def _with_prompt(options: argparse.Namespace, problem: Problem, count: int) -> list[str]:
-    from selfshot.fewshot.deployed import Deployed
-
+def _with_prompt(options: argparse.Namespace, count: int) -> tuple[Solver, ModelSettings]:
     deployed = Deployed.read(options.prompt)
-    request = deployed.request(problem)
-    decoding = request.decoding
+    decoding, model = deployed.decoding, _model(options, deployed)
     if decoding.method == "sampling":
         decoding = replace(
             decoding, samples=count, seed=decoding.seed if options.seed is None else options.seed
         )
-    elif options.base_url:  # as the prompt's own request body does
+    elif not open_generator(model).capabilities.logprobs:  # as the prompt's own request body does
         decoding = replace(decoding, method="greedy")
-    generator = _generator(options, deployed.model, deployed.revision, served=deployed.served)
-    (outcome,) = generator.generate([replace(request, decoding=decoding)])
-    if not outcome.samples:
-        raise SelfshotError(f"The search finished no program: raise `quota` in {options.prompt}.")
-    return [deployed.program(problem, sample.completion) for sample in outcome.samples]
+    return Decode(deployed.template, decoding), model
 
 
-def _generator(options: argparse.Namespace, model: str, revision: str | None, *, served: bool) -> Backend:
-    from selfshot.search.backends import open_generator
-
-    if served and not (options.base_url or options.model):
-        raise SelfshotError(f"{model} was a served model: give its --base-url, or a local one as --model.")
-    settings = ModelSettings(
-        model=options.model or model,
-        revision=options.revision or (None if options.model else revision),
-        base_url=options.base_url,
-        api_key_env=options.api_key_env,
-    )
-    return open_generator(settings)
-
-
-def _printable(text: str) -> str:
-    """A terminal would obey control characters in a model's text."""
-    return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text)
+def _model(options: argparse.Namespace, found_with: Card | Deployed) -> ModelSettings:
+    given = vars(options)
+    if "model" in given:
+        return ModelSettings.of(given)
+    if found_with.served and "base_url" not in given:
+        raise SelfshotError(
+            f"{found_with.model} was a served model: give its --base-url, or a local --model."
+        )
+    return ModelSettings.of({"model": found_with.model, "revision": found_with.revision} | given)
 
 
 def _say(text: str) -> None:
-    print(_printable(text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def _count(text: str) -> int:
@@ -189,13 +171,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--thoughts", type=_count, metavar="N", help="thoughts to rank (default: as in training)")
     add("--seed", type=int, help="for sampling (default: the run's)")
-    add("--model", help="another model than the run's")
-    add("--revision", help="of that model")
-    add("--base-url", metavar="URL", help="an OpenAI-compatible server, instead of the local engine")
-    add("--api-key-env", metavar="NAME", default=ModelSettings.api_key_env, help="the variable with its key")
-    add("--python", metavar="PATH", help="the interpreter that runs the tests")
-    add(
-        "--import-path", metavar="DIR", action="append", default=[], help="a folder that they may import from"
-    )
-    add("--no-sandbox", action="store_true", help="run the model's code unconfined")
+    add_flags(parser, ModelSettings, "model", "revision", "base_url", "api_key_env")
+    add_flags(parser, JudgeSettings, "python", "import_paths", "sandbox")
     return parser

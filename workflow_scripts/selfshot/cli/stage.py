@@ -1,64 +1,46 @@
-"""`selfshot stage MODULE.FUNCTION --log FILE [--NAME VALUE ...]`: one job of the workflow.
-
-The function is in `selfshot.cli.stages.MODULE`. It takes the run, then one argument for each option,
-converted to the annotated type: Path, str, int, or a list of one of them.
-"""
+"""`selfshot stage FOLDER`: one job of the workflow."""
 
 import argparse
-import importlib
-import inspect
 import logging
 import os
 import signal
 import sys
 import threading
 import time
-import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from selfshot.errors import SelfshotError
+from selfshot.errors import ERROR, SelfshotError
+from selfshot.experiments.catalogue import PLANNERS
 from selfshot.files import writing
-from selfshot.workflow.console import ERROR
+from selfshot.workflow.plans import Plans
 from selfshot.workflow.run import Run
 
 log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(prog="selfshot stage", description=__doc__, allow_abbrev=False)
-    parser.add_argument("stage", metavar="MODULE.FUNCTION")
-    module, _, name = parser.parse_args(arguments[:1]).stage.rpartition(".")
-    try:
-        function = getattr(importlib.import_module(f"selfshot.cli.stages.{module}"), name)
-    except (ModuleNotFoundError, AttributeError) as error:
-        parser.error(f"there is no stage {module}.{name} ({error})")
+    parser = argparse.ArgumentParser(prog="selfshot stage", description=__doc__)
+    parser.add_argument("folder", help="the name of a stage's folder")
+    parser.add_argument("step", choices=["run", "validate", "publish", "extract"])
+    parser.add_argument("--part", default="0", help="a shard, or for `extract` a problem")
     parser.add_argument("--log", type=Path, required=True)
-    _add_options(parser, function)
-    options = vars(parser.parse_args(arguments))
-    del options["stage"]
-    path = options.pop("log")
-    _log_to(path, f"{name} {options['shard']}" if "shard" in options else name)
+    options = parser.parse_args(arguments)
+    name, _, key = options.folder.rpartition("-")
+    _log_to(options.log, f"{name} {options.part}")
     if parent := os.environ.pop("SELFSHOT_PARENT", None):
         threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
     try:
-        function(Run.current(), **options)
+        if not (stage := Plans(Run.current(), PLANNERS).stages.get(name)) or stage.key != key:
+            raise SelfshotError("selfshot changed during the run: run the same command again.")
+        getattr(stage, options.step)(options.part if options.step == "extract" else int(options.part))
     except SelfshotError as error:
-        with writing(path), path.open("a") as file:  # Snakemake's process prints it, once the run has ended
+        with writing(options.log), options.log.open("a") as file:  # the console prints it when the run ends
             print(f"{ERROR}{error}", file=file)
         sys.exit(1)
     except Exception:
         log.exception("This is a fault in selfshot:")
         sys.exit(1)
-
-
-def _add_options(parser: argparse.ArgumentParser, function: Callable[..., None]) -> None:
-    for parameter in list(inspect.signature(function, eval_str=True).parameters.values())[1:]:
-        flag = "--" + parameter.name.replace("_", "-")
-        if typing.get_origin(parameter.annotation) is list:
-            parser.add_argument(flag, type=typing.get_args(parameter.annotation)[0], nargs="*", default=[])
-        else:
-            parser.add_argument(flag, type=parameter.annotation, required=True)
 
 
 def _log_to(path: Path, job: str) -> None:

@@ -29,7 +29,7 @@ def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> 
             for solver in checking:
                 solver.advance([next(verdicts) for _ in solver.checks])
         else:
-            outcomes = _generate(backend, [request for s in waiting for request in s.requests], progress)
+            outcomes = generate_all(backend, [request for s in waiting for request in s.requests], progress)
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
     return [solver.solved() for solver in solvers]
@@ -40,13 +40,16 @@ def _posed(task: Task, check: Check) -> Problem:
     return Problem(**vars(replace(task, time_limit=limit)), tests=check.example.tests)
 
 
-def _generate(backend: Backend, requests: Sequence[Request], progress: Progress) -> dict[Request, Outcome]:
+def generate_all(
+    backend: Backend, requests: Sequence[Request], progress: Progress | None = None
+) -> dict[Request, Outcome]:
     """Requests with one context go in successive calls, so that the later find the earlier's nodes stored."""
     seen: Counter[Hashable] = Counter()
     waves = defaultdict(list)
     for request in dict.fromkeys(requests):
         waves[seen[request.context]].append(request)
         seen[request.context] += 1
+    progress = progress or Progress(0, "requests")
     progress.total += seen.total()
     outcomes: dict[Request, Outcome] = {}
     for wave in waves.values():

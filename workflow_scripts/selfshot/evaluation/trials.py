@@ -28,6 +28,37 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Score:
+    """What one recipe found on one problem, and what that cost: a row of the tidy table."""
+
+    task_id: str
+    samples: int
+    correct: int
+    distinct: int
+    distinct_correct: int
+    unfinished: int
+    forward_passes: int
+    # Per sample, in the order found: the forward passes spent by then, and whether it passed.
+    trace: tuple[tuple[int, bool], ...] = ()
+    prompt_tokens: int = 0
+
+    @classmethod
+    def of(cls, task_id: str, outcome: Outcome, passed: Sequence[bool]) -> "Score":
+        judged = list(zip(outcome.samples, passed, strict=True))
+        return cls(
+            task_id=task_id,
+            samples=len(judged),
+            correct=sum(passed),
+            distinct=len({sample.completion for sample in outcome.samples}),
+            distinct_correct=len({sample.completion for sample, ok in judged if ok}),
+            unfinished=outcome.unfinished,
+            forward_passes=outcome.forward_passes,
+            trace=tuple((sample.forward_passes, ok) for sample, ok in judged),
+            prompt_tokens=outcome.prompt_tokens,
+        )
+
+
+@dataclass(frozen=True)
 class Trial:
     label: str  # the recipe's name
     task_id: str
@@ -45,6 +76,10 @@ class Solved:
 @dataclass(frozen=True)
 class Judged(Solved):
     verdicts: tuple[Verdict, ...]  # one for each program
+
+    @property
+    def score(self) -> Score:
+        return Score.of(self.trial.task_id, self.outcome, [verdict.passed for verdict in self.verdicts])
 
 
 def validate(judge: Judge, problems: Mapping[str, Problem], solved: Sequence[Solved]) -> Iterator[Judged]:

@@ -200,12 +200,12 @@ class Sandbox:
         except (ValueError, RecursionError, msgspec.ValidationError):
             if job.runner == "stdin" and not ended.code:
                 return Verdict("passed")
-            how = (
+            ending = (
                 f"was killed by signal {-ended.code}"
                 if ended.code < 0
                 else f"exited with status {ended.code}"
             )
-            return Verdict("error", test, detail=f"the program {how} before the tests finished")
+            return Verdict("error", test, detail=f"the program {ending} before the tests finished")
         if outcome.result == "unusable tests":
             raise UnusableTests(outcome.detail)
         if "[Errno 28]" in (outcome.detail or "") and shutil.disk_usage(self._scratch).free < 2**28:

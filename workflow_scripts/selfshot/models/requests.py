@@ -45,6 +45,23 @@ class Decoding(Settings):
         "Seeds sampling and other random choices. Abridging samples too, so give `split` to keep the split.",
     )
 
+    @property
+    def strategy(self) -> str:
+        if self.method != "sampling":
+            return {"hpb": "HPB", "greedy": "greedy"}[self.method]
+        return f"sampling T={self.temperature:g}" + (f" top-p={self.top_p:g}" if self.top_p < 1 else "")
+
+    @property
+    def budget(self) -> str:
+        if self.method == "greedy":
+            return f"at most {self.max_tokens} tokens"
+        if self.method == "sampling" and self.samples:
+            return "1 sample" if self.samples == 1 else f"{self.samples} samples"
+        return f"Q={self.quota}, L={self.distance}"
+
+    def __str__(self) -> str:
+        return f"{self.strategy}, {self.budget}"
+
 
 @dataclass(frozen=True)
 class Request:

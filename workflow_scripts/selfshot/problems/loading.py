@@ -54,7 +54,7 @@ def fingerprint(settings: ProblemSettings) -> str:
         contents = [(path.relative_to(root).as_posix(), file_digest(path)) for path in files]
     # The name matters only where it gives a split or a lone folder's id.
     name = root.resolve().name if root.is_dir() else _named_split(root)
-    return digest(METHOD_VERSION, replace(settings, problems=""), name, contents)
+    return digest(METHOD_VERSION, replace(settings, problems="-"), name, contents)
 
 
 def _read(settings: ProblemSettings) -> Iterator[tuple[Problem, Row]]:

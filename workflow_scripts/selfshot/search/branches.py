@@ -12,14 +12,13 @@ class Branch:
     parent: int | None  # the branch that it left
     tokens: tuple[str, ...]
     logprob: float  # cumulative, at its tip
-    sample: int | None  # its place among the search's samples
+    completion: str | None  # of its sample, if it has one
 
 
 def branches(descents: Sequence[Descent], texts: Mapping[int, bytes]) -> list[Branch]:
     root = descents[0].start.prefix
     owner = {root.key: (0, 0)}  # each prefix's branch and depth
     result: list[Branch] = []
-    samples = 0
     for index, descent in enumerate(descents):
         path, prefix = [], descent.tip.prefix
         while prefix.key not in owner:
@@ -29,7 +28,6 @@ def branches(descents: Sequence[Descent], texts: Mapping[int, bytes]) -> list[Br
         parent, start = owner[prefix.key]
         owner |= {step.key: (index, start + depth) for depth, step in enumerate(reversed(path), 1)}
         tokens = tuple(texts.get(step.token, b"").decode(errors="replace") for step in reversed(path))
-        sample = samples if descent.emitted else None
-        result.append(Branch(start, parent if index else None, tokens, descent.tip.logprob, sample))
-        samples += descent.emitted
+        completion = descent.tip.sample(0).completion if descent.emitted else None
+        result.append(Branch(start, parent if index else None, tokens, descent.tip.logprob, completion))
     return result

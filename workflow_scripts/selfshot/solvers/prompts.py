@@ -11,6 +11,13 @@ from selfshot.settings import Settings, setting
 PLACEHOLDER = "{problem}"
 
 
+def free_placeholder(texts: Sequence[str]) -> str:
+    placeholder = PLACEHOLDER
+    while any(placeholder in text for text in texts):
+        placeholder = f"{{{placeholder}}}"  # code may hold f"{problem}"
+    return placeholder
+
+
 @dataclass(frozen=True)
 class Demonstration:
     """A solved problem, to be shown before the next."""
@@ -71,9 +78,7 @@ class Style(Settings):
 
     def template(self, shown: Sequence[Demonstration] = ()) -> Template:
         lead = (self.system_message if self.format == "chat" else self.header) or ""
-        placeholder = PLACEHOLDER
-        while any(placeholder in text for text in (lead, *(shot.statement + shot.text for shot in shown))):
-            placeholder = f"{{{placeholder}}}"  # code may hold f"{problem}"
+        placeholder = free_placeholder([lead, *(shot.statement + shot.text for shot in shown)])
         if self.format == "completion":
             return Template(lead + "".join(shot.text for shot in shown) + placeholder, placeholder)
         chat = [Message("system", lead)] if lead else []

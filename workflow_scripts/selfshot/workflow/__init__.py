@@ -1,1 +1,1 @@
-"""What the Snakefile and its jobs share: the run's settings, hashed folders, and trials of a model."""
+"""What the Snakefile and its jobs share: the run, its stages, and how they are launched."""

@@ -4,20 +4,20 @@ import logging
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from selfshot import config
-from selfshot.errors import SelfshotError
+from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import check_room, digest, writing
+from selfshot.workflow import config
 from selfshot.workflow.bundle import PACKAGE
+from selfshot.workflow.plans import Planners, Plans
+from selfshot.workflow.publication import closing_words
 from selfshot.workflow.run import Run
-
-T = TypeVar("T")
 
 _claim = FileLock(".snakemake/selfshot.lock", thread_local=False)
 
@@ -28,48 +28,48 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except SelfshotError as error:
-        sys.exit(f"selfshot: error: {error}")
+        sys.exit(f"{ERROR}{error}")
 
 
-def guard(check: Callable[[T], None], argument: T) -> Callable[[object], list[str]]:
-    """An input function that adds no file, for a check that matters only if its rule is wanted."""
-
-    def no_files(_: object) -> list[str]:
-        with plain_errors():
-            check(argument)
-        return []
-
-    return no_files
-
-
-def after(checkpoint: Any, files: Callable[[], T]) -> Callable[[object], T]:
-    """An input function for files that are known once a checkpoint has run."""
-
-    def known(_: object) -> T:
-        checkpoint.get()
-        with plain_errors():
-            return files()
-
-    return known
-
-
-def configure(basedir: Path, overrides: dict[str, Any]) -> config.Config:
+def configure(basedir: Path, overrides: Mapping[str, Any], known: Collection[str]) -> Run:
     """The working folder's config.yaml, or else the workflow's, under what the command line gave."""
     own = Path("config.yaml")
-    return config.check(config.load(own if own.exists() else basedir / own) | overrides)
+    values = config.load(own if own.exists() else basedir / own) | dict(overrides)
+    config.require_known(values, known)
+    return Run(values)
 
 
-def start(workflow: Any, overrides: dict[str, Any]) -> Run:
+def start(workflow: Any, overrides: Mapping[str, Any], known: Collection[str], planners: Planners) -> Plans:
     """Make the run, or in a cluster's job find it."""
     if not workflow.is_main_process:
-        return Run.current()
+        return Plans(Run.current(), planners)
     logging.raiseExceptions = False  # on a full disk, each line of Snakemake's log would print a traceback
-    run = Run.resolve(configure(Path(workflow.basedir), overrides))
-    if not workflow.output_settings.dryrun:
-        _claim_folder()
-    run.save()
+    with plain_errors():
+        plans = Plans(configure(Path(workflow.basedir), overrides, known), planners)
+        if not workflow.output_settings.dryrun:
+            _claim_folder()
+        plans.run.save()
     workflow.register_resource("server", 1)
-    return run
+    return plans
+
+
+def wanted(plans: Plans, plan: str, stage: str, part: Callable[[Any], object]) -> Callable[[object], object]:
+    """For a rule's input or params, so that a plan's mistake is met only if its target is wanted."""
+
+    def found(_: object) -> object:
+        with plain_errors():
+            return part(plans.stage(plan, stage))
+
+    return found
+
+
+def published(plans: Plans, plan: str, target: str = "") -> Callable[[object], object]:
+    return wanted(plans, plan, f"render_{target or plan}", lambda report: [*report.copies, str(report.stamp)])
+
+
+def finish(workflow: Any, plans: Plans) -> None:
+    made = {str(file) for job in workflow.dag.jobs for file in job.output}
+    print(closing_words(plans.reports, made), end="", flush=True)
 
 
 def shell_prefix(workflow: Any) -> str:

@@ -1,53 +1,72 @@
-"""A report's files in its hashed folder, and the fixed paths that users read them at."""
+"""A report is made in a hashed folder, then copied to the fixed paths that users read it at."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from selfshot.files import file_digest, read_text, write_records
-from selfshot.workflow.run import Folder
+import selfshot
+from selfshot.files import (
+    atomic,
+    damaged,
+    file_digest,
+    read_records,
+    read_text,
+    write_records,
+    write_text,
+    writing,
+)
+from selfshot.workflow.stage import Plan, Stage
+
+CHECKSUMS = "checksums.jsonl"
 
 
-@dataclass(frozen=True)
-class Publication:
-    source: Folder
-    destination: Path
-    names: Sequence[str]  # relative to both; summary.txt holds a run's closing words
+class ReportStage(Stage):
+    """`names` never depend on the settings, so that no file can outlive the run that wrote it."""
 
-    @property
-    def files(self) -> list[str]:
-        return [self.source / name for name in (*self.names, "checksums.jsonl")]
-
-    def seal(self) -> None:
-        """Tables and figures have no end mark, so their checksums tell whether they are still whole."""
-        *files, checksums = map(Path, self.files)
-        write_records(checksums, "checksums", map(file_digest, files))
-
-    @property
-    def stamp(self) -> Path:
-        """An empty file that says which report the copies are of, even where Snakemake's records are lost."""
-        return self.destination / f".from-{self.source.key}"
-
-    @property
-    def outputs(self) -> list[str]:
-        return [*(str(self.destination / name) for name in self.names), str(self.stamp)]
+    def __init__(self, plan: Plan, function: Callable[..., None], target: str, names: Sequence[str]) -> None:
+        super().__init__(plan, function, f"render_{target}", [*names, CHECKSUMS], selfshot.__version__)
+        self.target = target
+        self.destination = plan.run.results if target == "default" else plan.run.results / target
+        self.copies = [str(self.destination / name) for name in names]
+        # An empty file that says which report the copies are of, even where Snakemake's records are lost.
+        self.stamp = self.destination / f".from-{self.key}"
 
     @staticmethod
     def shows(path: str) -> bool:
         """Whether `snakemake --report` includes the file."""
         return path.endswith((".csv", ".png", ".html", ".txt"))
 
+    def run(self, shard: int) -> None:
+        """Tables and figures have no end mark, so their checksums tell whether they are still whole."""
+        super().run(shard)
+        write_records(self.folder / CHECKSUMS, "checksums", (file_digest(Path(f)) for f in self.files[:-1]))
 
-def closing_words(publications: Iterable[Publication], wanted: set[str]) -> str:
-    """The summary of the last publication that was asked for, and where each one's files are."""
+    def publish(self, shard: int) -> None:
+        """Snakemake deletes a job's outputs before it starts, so this does nothing that is likely to fail."""
+        files = list(map(Path, self.files[:-1]))
+        for file, checksum in zip(
+            files, read_records(self.folder / CHECKSUMS, "checksums", str), strict=True
+        ):
+            if file_digest(file) != checksum:
+                raise damaged(file)
+        with writing(self.stamp):
+            for earlier in self.destination.glob(".from-*"):
+                earlier.unlink()
+        for file, copy in zip(files, self.copies, strict=True):
+            with atomic(Path(copy)) as temporary:
+                shutil.copyfile(file, temporary)
+        write_text(self.stamp, "")
+
+
+def closing_words(reports: Iterable[ReportStage], wanted: set[str]) -> str:
+    """The summary of the last report that was asked for, and where each one's files are."""
     summary, places = "", []
-    for one in publications:
-        if str(one.stamp) in wanted:
-            summary = read_text(one.destination / "summary.txt")
-            names = dict.fromkeys(name.split("/")[0] + "/" * ("/" in name) for name in sorted(one.names))
-            places.append(f"In {one.destination}/: {', '.join(names)}")
-        elif not one.stamp.exists() and any(one.destination.glob(".from-*")):
-            places.append(
-                f"{one.destination / 'report.html'} and its files are from an earlier configuration."
-            )
+    for report in reports:
+        folder = report.destination
+        if str(report.stamp) in wanted:
+            summary = read_text(folder / "summary.txt")
+            names = dict.fromkeys("".join(name.partition("/")[:2]) for name in sorted(report.names[:-1]))
+            places.append(f"In {folder}/: {', '.join(names)}")
+        elif not report.stamp.exists() and any(folder.glob(".from-*")):
+            places.append(f"{folder / 'report.html'} and its files are from an earlier configuration.")
     return "\n".join([f"\n{summary.rstrip()}\n", *places, ""]) if summary else ""

@@ -1,4 +1,4 @@
-"""A run: the checked configuration, and the identities of its model, problems and judge.
+"""A run: the configuration, and what it meant when the run began.
 
 Snakemake's main process makes it once and saves it. Jobs, and the Snakemake that a cluster starts for each
 of them, read that file, so that `auto` or a moving hub branch means the same on every machine. Its path
@@ -6,134 +6,152 @@ travels in the environment, not in a rule's `params`: only a stage's folder deci
 """
 
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
-from selfshot.config import Config
 from selfshot.errors import SelfshotError
+from selfshot.evaluation.record import Provenance
 from selfshot.files import digest, read_records, read_text, write_records
-from selfshot.judge import JudgeSettings
+from selfshot.judge import Judge, JudgeSettings
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, fingerprint, load_problems
 from selfshot.search.backends import open_generator
+from selfshot.settings import Settings, setting
 
 VARIABLE = "SELFSHOT_RUN"
+_FOLDER: dict[str, Any] = {"pattern": "^[^{}]+$", "expected": "a path without braces", "operational": True}
+
+S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
-class Folder:
-    """Where a stage's files lie. Give it to `Run.folder` for a later stage, to chain their hashes."""
+class Running(Settings):
+    results: str = setting("results", "The folder for what you read.", **_FOLDER)
+    intermediates: str = setting(".selfshot", "The folder for the stages' files and logs.", **_FOLDER)
+    shards: int = setting(
+        2, "Jobs for each stage. Set it to the number of cores or GPUs in use.", minimum=1, maximum=1024
+    )
+    job_memory_mb: int = setting(
+        4000, "The memory that a job asks for, to hold the model or the tests.", minimum=1, operational=True
+    )
+    job_minutes: int = setting(
+        240, "The time that a model or judging job asks for.", minimum=1, operational=True
+    )
 
-    root: str
-    name: str
+
+class ProblemSource(Protocol):
+    @property
+    def key(self) -> str: ...
+
+    def load(self) -> dict[str, Problem]: ...
+
+    def origins(self) -> set[str]:
+        """The files and folders that hold the hidden tests."""
+
+
+@dataclass(frozen=True)
+class ProblemSet:
+    settings: ProblemSettings
     key: str
 
-    def __truediv__(self, file: str) -> str:
-        return f"{self.root}/{self.name}-{self.key}/{file}"
+    def load(self) -> dict[str, Problem]:
+        if fingerprint(self.settings) != self.key:
+            raise SelfshotError(
+                f"{self.settings.problems} changed during the run: run the same command again."
+            )
+        return {problem.task_id: problem for problem in load_problems(self.settings)}
 
-    def log(self, job: str = "job") -> str:
-        return self / f"{job}.log"
-
-    def benchmark(self, job: str = "job") -> str:
-        return self / f"{job}.benchmark.tsv"
-
-    @property
-    def outcomes(self) -> str:
-        """The output of a rule that decodes; the rule `validate` makes `Run.verdicts` from it."""
-        return self / "outcomes-{shard}.jsonl"
+    def origins(self) -> set[str]:
+        return {p.origin for p in load_problems(replace(self.settings, limit=1)) if p.origin}
 
 
 @dataclass(frozen=True)
-class Run:
-    config: Config
-    model_key: str
-    problems_key: str
-    judge_key: str
-    files: dict[str, str]  # the text of the split and prompts that were given, which the run may overwrite
+class JudgeSetup:
+    settings: JudgeSettings
+    key: str
+    cache: Path
 
-    @staticmethod
-    def resolve(config: Config) -> "Run":
-        values = config.values | {key: _folder(config[key]) for key in ("results", "intermediates")}
-        store = _folder(config["store"] or f"{values['intermediates']}/store")
-        backend = open_generator(config.fill(ModelSettings, store=store))
-        model = backend.settings
-        return Run(
-            Config(values | asdict(model)),
-            backend.key,
-            fingerprint(_problem_settings(config)),
-            config.fill(JudgeSettings).key(),
-            {
-                name: read_text(Path(name).expanduser())
-                for name in [config["split"], *config["prompts"]]
-                if name
-            },
+    def open(self, hidden: Iterable[str] = ()) -> Judge:
+        judge = Judge(self.settings, cache=self.cache)
+        for origin in hidden:
+            judge.hide(origin)
+        return judge
+
+
+@dataclass(frozen=True)
+class _Saved:
+    values: dict[str, Any]
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+class Run:
+    """The model, the problems and the judge are checked here. An experiment checks its own settings."""
+
+    def __init__(self, values: Mapping[str, Any], facts: Mapping[str, str] | None = None) -> None:
+        self._values, self._facts = dict(values), dict(facts or {})
+        self.running = self.settings(Running)
+        self.results = Path(self.running.results).expanduser()
+        self.intermediates = Path(self.running.intermediates).expanduser()
+        model = self.settings(ModelSettings)
+        store = Path(model.store or self.intermediates / "store").expanduser()
+        self.backend = open_generator(replace(model, store=str(store)))
+        resolved = self.backend.settings
+        self._values |= {key: getattr(resolved, key) for key in ("model", "revision", "device", "dtype")}
+        self.problems = self.problem_set(self.settings(ProblemSettings))
+        judging = self.settings(JudgeSettings)
+        self.judge = JudgeSetup(judging, self.fact("judge", judging.key), store / "verdicts")
+
+    def settings(self, kind: type[S]) -> S:
+        return kind.of(self._values)
+
+    def given(self, key: str) -> Any:
+        """A key as the user wrote it, unchecked."""
+        return self._values.get(key)
+
+    def fact(self, name: str, find: Callable[[], str]) -> str:
+        """What the main process found, which a job could find changed or be slow to find."""
+        if name not in self._facts:
+            self._facts[name] = find()
+        return self._facts[name]
+
+    def text(self, path: str) -> str:
+        """A user's file, which the run itself may go on to overwrite."""
+        return self.fact(f"file {path}", lambda: read_text(Path(path).expanduser()))
+
+    def problem_set(self, settings: ProblemSettings) -> ProblemSet:
+        return ProblemSet(settings, self.fact(f"problems {digest(settings)}", lambda: fingerprint(settings)))
+
+    def short_run(self, size: int) -> int | None:
+        """How many problems an experiment takes: `size` of HumanEval under `limit: auto`, or else all."""
+        settings = self.problems.settings
+        return size if (settings.limit, settings.problems.lower()) == ("auto", "humaneval") else None
+
+    def provenance(self, *settings: Settings) -> Provenance:
+        model, problems = self.backend.settings, self.problems
+        shown = (problems.settings, model, self.judge.settings, *settings)
+        configuration = {key: value for part in shown for key, value in part.significant().items()}
+        return Provenance(
+            model.model,
+            model.revision,
+            problems.settings.problems,
+            problems.key,
+            {},
+            self.judge.key,
+            configuration,
+            {},
         )
 
     def save(self) -> None:
-        path = Path(self.config["intermediates"], "runs", f"{digest(self)}.jsonl")
-        write_records(path, "run", [self])
+        saved = _Saved(self._values, self._facts)
+        path = self.intermediates / "runs" / f"{digest(saved)}.jsonl"
+        write_records(path, "run", [saved])
         os.environ[VARIABLE] = str(path)
 
     @staticmethod
     def current() -> "Run":
         if VARIABLE not in os.environ:
             raise SelfshotError(f"{VARIABLE} is not set: start the workflow with `selfshot run`.")
-        (run,) = read_records(Path(os.environ[VARIABLE]), "run", Run)
-        return run
-
-    def folder(self, name: str, *causes: object, version: int = 1) -> Folder:
-        """Name a stage's folder by all that determines its files. Raise `version` when its method changes."""
-        parts = [cause.key if isinstance(cause, Folder) else cause for cause in causes]
-        return Folder(self.config["intermediates"], name, digest(name, version, parts))
-
-    def verdicts(self, folder: Folder, shards: int | None = None) -> list[str]:
-        return [folder / f"verdicts-{shard}.jsonl" for shard in range(shards or self.config["shards"])]
-
-    @property
-    def trial_key(self) -> str:
-        """What determines every decoded and judged trial, besides its request."""
-        return digest(self.model_key, self.problems_key, self.judge_key, self.config["shards"])
-
-    @property
-    def preflight(self) -> Folder:
-        return self.folder("preflight", self.problems_key, self.judge_key, self.config["skip_broken"])
-
-    @property
-    def model(self) -> ModelSettings:
-        return self.config.fill(ModelSettings)
-
-    def problems(self) -> dict[str, Problem]:
-        settings = _problem_settings(self.config)
-        if fingerprint(settings) != self.problems_key:
-            raise SelfshotError(f"{settings.problems} changed during the run: run the same command again.")
-        return {problem.task_id: problem for problem in load_problems(settings)}
-
-    @property
-    def model_job(self) -> dict[str, int]:
-        """Resources. A server is one of them, so that `concurrency` bounds the whole run's requests."""
-        served = self.config["base_url"] is not None
-        return {
-            "gpu": int(not served and self.config["device"] == "cuda"),
-            "server": int(served),
-            "mem_mb": self.config["job_memory_mb"],
-            "runtime": self.config["job_minutes"],
-        }
-
-    @property
-    def judge_job(self) -> dict[str, int]:
-        memory = self.config["job_memory_mb"] + self.config["memory_limit_mb"]
-        return {"mem_mb": memory, "runtime": self.config["job_minutes"]}
-
-    @property
-    def small_job(self) -> dict[str, int]:
-        """Short, but it may hold every problem and its tests."""
-        return {"mem_mb": self.config["job_memory_mb"], "runtime": 30}
-
-
-def _folder(path: str) -> str:
-    return str(Path(path).expanduser())
-
-
-def _problem_settings(config: Config) -> ProblemSettings:
-    """`limit: auto` reads every problem, and leaves it to an experiment to take fewer."""
-    return config.fill(ProblemSettings, limit=None if config["limit"] == "auto" else config["limit"])
+        (saved,) = read_records(Path(os.environ[VARIABLE]), "run", _Saved)
+        return Run(saved.values, saved.facts)

@@ -1,1 +1,0 @@
-"""What `selfshot check` tries and estimates, for each experiment."""

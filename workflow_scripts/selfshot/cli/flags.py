@@ -1,0 +1,30 @@
+"""Flags made from settings, so that a flag and its configuration key agree in name, default and checks."""
+
+import argparse
+import json
+from typing import Any
+
+from selfshot.settings import Settings, declared, expected
+
+
+def add_flags(parser: argparse.ArgumentParser, kind: type[Settings], *keys: str) -> None:
+    """`kind.of(vars(options))` then gives the settings. Without `keys`, every setting gets a flag."""
+    for key in keys or declared(kind):
+        schema, flag = declared(kind)[key][1], key.replace("_", "-")
+        text = schema["description"].replace("%", "%%")
+        common: dict[str, Any] = {"dest": key, "default": argparse.SUPPRESS}
+        if "boolean" in schema["type"] and schema["default"]:
+            parser.add_argument(
+                f"--no-{flag}", action="store_false", help=f"Sets `{key}` false. {text}", **common
+            )
+        elif "boolean" in schema["type"]:
+            parser.add_argument(f"--{flag}", action="store_true", help=text, **common)
+        elif "array" in schema["type"]:
+            parser.add_argument(
+                f"--{flag.removesuffix('s')}", action="append", help=f"{text} Repeatable.", **common
+            )
+        else:
+            default = json.dumps(schema["default"]).replace("%", "%%")
+            parser.add_argument(
+                f"--{flag}", help=f"{text} Takes {expected(schema)}; default {default}.", **common
+            )

@@ -1,0 +1,168 @@
+"""What a finished evaluation knows: a score for each recipe on each problem. Every run stores one."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct
+
+from selfshot import __version__
+from selfshot.errors import SelfshotError
+from selfshot.evaluation.trials import Judged, Score
+from selfshot.files import digest, read_records, write_records
+from selfshot.models.requests import Decoding
+from selfshot.problems import Problem
+
+if TYPE_CHECKING:
+    import pandas
+
+EXPERIMENT_FILE = "experiment.jsonl"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A judged sample."""
+
+    task_id: str
+    completion: str | None  # continues the problem's prompt; None for a chat reply
+    program: str  # as judged
+    result: str  # "passed", or how it failed
+    test: str | None = None  # the first that failed
+    expected: str | None = None
+    actual: str | None = None  # or the exception
+
+    @staticmethod
+    def all_of(judged: Judged) -> list["Attempt"]:
+        request = judged.trial.request
+        continues = request is not None and isinstance(request.context, str)
+        return [
+            Attempt(
+                judged.trial.task_id,
+                sample.completion if continues else None,
+                program,
+                verdict.result,
+                verdict.test,
+                verdict.expected,
+                verdict.actual or verdict.detail,
+            )
+            for sample, program, verdict in zip(
+                judged.outcome.samples, judged.programs, judged.verdicts, strict=True
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One recipe, scored on some problems."""
+
+    role: str  # "none" for a plain baseline, "given" or "recipe" for a named one, or an experiment's own
+    name: str
+    decoding: Decoding
+    scores: tuple[Score, ...]
+    text: str = ""  # the prompt, as a person would read it
+    attempts: tuple[Attempt, ...] = ()  # kept where they are exported
+
+    def on(self, task_ids: Collection[str]) -> list[Score]:
+        wanted = set(task_ids)
+        return [score for score in self.scores if score.task_id in wanted]
+
+
+def by_recipe(judged: Iterable[Judged], task_ids: Iterable[str]) -> dict[str, list[Judged]]:
+    """Each recipe's trials in the order of `task_ids`, however they were sharded."""
+    place, groups = {task: i for i, task in enumerate(task_ids)}, defaultdict(list)
+    for each in sorted(judged, key=lambda each: place[each.trial.task_id]):
+        groups[each.trial.label].append(each)
+    return groups
+
+
+def arm_of(
+    judged: Collection[Judged],
+    role: str,
+    name: str,
+    decoding: Decoding,
+    text: str = "",
+    *,
+    exported: bool = False,
+) -> Arm:
+    attempts = tuple(attempt for each in judged for attempt in Attempt.all_of(each)) if exported else ()
+    return Arm(role, name, decoding, tuple(each.score for each in judged), text, attempts)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    model: str
+    revision: str | None
+    problems: str  # the setting
+    data_hash: str
+    problem_hashes: dict[str, str]  # by task id, in the data's order: a hash of its prompt and tests
+    judge: str  # a hash of all that determines a verdict
+    configuration: dict[str, Any]
+    versions: dict[str, str]
+
+    def completed(self, problems: Mapping[str, Problem], task_ids: Iterable[str]) -> "Provenance":
+        """Add what is not known when the run is planned."""
+        hashes = {task: digest(problems[task].prompt, problems[task].tests) for task in task_ids}
+        libraries = {name: version(name) for name in ("torch", "transformers", "scipy", "matplotlib")}
+        versions = {"python": platform.python_version(), "selfshot": __version__, **libraries}
+        return replace(self, problem_hashes=hashes, versions=versions)
+
+    def shown(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "problem_hashes"}
+
+
+class InputSet(Struct, frozen=True):
+    """The problems that chose a recipe, and those that were set aside with them."""
+
+    input: tuple[str, ...]
+    held_out: tuple[str, ...]
+    abridged: bool  # both were drawn from the problems that the baseline solved
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    target: str
+    provenance: Provenance
+    arms: tuple[Arm, ...]  # the baseline first
+    selection: InputSet | None = None
+    _: KW_ONLY
+    caveats: tuple[str, ...] = ()  # said with the answer
+
+    def arm(self, role: str, decoding: Decoding | None = None) -> Arm | None:
+        """The arm in this role, under the baseline's decoding unless another is given."""
+        decoding = decoding or self.arms[0].decoding
+        return next((arm for arm in self.arms if (arm.role, arm.decoding) == (role, decoding)), None)
+
+    def weights(self) -> dict[str, float]:
+        """Let the held-out problems stand in for the input set, which was drawn from among them.
+
+        The input set takes away only problems that the baseline solved, so what remains flatters any rival.
+        """
+        chosen, tested = self.selection, {score.task_id for score in self.arms[0].scores}
+        if not (chosen and chosen.abridged) or tested <= set(chosen.held_out):
+            return {}  # abridging dropped nothing
+        return dict.fromkeys(chosen.held_out, 1 + len(chosen.input) / len(chosen.held_out))
+
+    def table(self) -> "pandas.DataFrame":
+        """The tidy table: a row for each arm and problem, with its counts and its cost."""
+        import pandas
+
+        rows = [
+            {"arm": place, "recipe": arm.name, "role": arm.role, "decoding": str(arm.decoding)} | vars(score)
+            for place, arm in enumerate(self.arms)
+            for score in arm.scores
+        ]
+        return pandas.DataFrame(rows).drop(columns="trace")
+
+    def write(self, path: Path) -> None:
+        write_records(path, "experiment", [self])
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        records = list(read_records(path, "experiment", cls))
+        if len(records) != 1:
+            raise SelfshotError(f"{path} does not hold one experiment: delete it and run the workflow again.")
+        return records[0]

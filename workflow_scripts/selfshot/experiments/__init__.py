@@ -1,0 +1,1 @@
+"""Each experiment has a folder with its settings, stages, tables, figures and report."""

@@ -1,0 +1,36 @@
+"""The check of the BRAINSTORM experiment."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+
+from selfshot.experiments.brainstorm import prompts
+from selfshot.experiments.brainstorm.methods import METHODS
+from selfshot.experiments.brainstorm.splits import SPLITS
+from selfshot.experiments.brainstorm.stages import BrainstormPlan
+from selfshot.experiments.probe import PROBED, Probe, sample_length
+from selfshot.workflow.run import Run
+
+
+def check(run: Run) -> Iterator[str]:
+    plan, probe = BrainstormPlan(run), Probe(run)
+    posed, counts, direct = plan.posed.compute(), plan.counts, prompts.direct(plan.prompting, 1)
+    tasks, sizes = list(posed.tasks.values()), Counter(question.split for question in posed.splits.tasks)
+    yield f"Problems: {', '.join(f'{sizes[split]} {split}' for split in SPLITS)}."
+    yield from probe.reply(direct, tasks[0], plan.problems.load()[tasks[0].task_id])
+
+    probed = tasks[-PROBED:]
+    thinking = [r for task in probed for r in prompts.for_thoughts(replace(plan.prompting, thoughts=1), task)]
+    outcomes, speed = probe.measure([*thinking, *map(direct.request, probed)])
+    yield speed
+    thought, program = sample_length(outcomes[: len(probed)]), sample_length(outcomes[len(probed) :])
+    scored, thoughts = len(tasks) - sizes["train"], len(tasks) * counts.thoughts
+    programs = thoughts * counts.programs_per_thought + scored * len(METHODS) * counts.programs_per_method
+    reasonings = scored * counts.programs_per_method  # for chain of thought
+    prompt = fmean(outcome.prompt_tokens for outcome in outcomes) + thought
+    yield probe.estimate(
+        (thoughts + reasonings) * thought + programs * program,
+        (thoughts + programs) * prompt,  # where a server takes one sample a call
+        f" for {thoughts:,} thoughts and {programs:,} programs, and then the ranker's training",
+    )

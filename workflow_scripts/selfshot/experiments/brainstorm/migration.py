@@ -1,0 +1,40 @@
+"""Open the results of a BRAINSTORM run that hold programs.jsonl and no experiment.jsonl."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from selfshot.evaluation.record import Arm, Evaluation, Provenance
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.brainstorm import prompts
+from selfshot.experiments.brainstorm.settings import Counts, Prompting
+from selfshot.experiments.brainstorm.study import JudgedProgram
+from selfshot.files import damaged, read_records, read_text
+from selfshot.models.requests import Outcome, Sample
+
+
+def read_evaluation(folder: Path) -> Evaluation:
+    try:
+        known = msgspec.json.decode(read_text(folder / "summary.json"))["provenance"]
+        provenance = msgspec.convert(
+            known | {"data_hash": known["data hash"], "problem_hashes": {}}, Provenance
+        )
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        raise damaged(folder / "summary.json") from error
+    groups: dict[str, dict[str, list[JudgedProgram]]] = defaultdict(lambda: defaultdict(list))
+    for program in read_records(folder / "programs.jsonl", "programs", JudgedProgram):
+        if program.split == "test":
+            groups[program.method][program.task_id].append(program)
+
+    def score(programs: list[JudgedProgram]) -> Score:
+        samples = tuple(Sample(p.reply, None, 0, 0, p.truncated) for p in programs)
+        return Score.of(programs[0].task_id, Outcome(samples, 0, 0, 0), [p.verdict.passed for p in programs])
+
+    settings = provenance.configuration
+    decoding = prompts.direct(Prompting.of(settings), Counts.of(settings).programs_per_method).decoding
+    arms = (
+        Arm("none" if method == "direct" else "recipe", method, decoding, tuple(map(score, own.values())))
+        for method, own in groups.items()
+    )
+    return Evaluation("brainstorm", provenance, tuple(arms))

@@ -1,0 +1,103 @@
+"""From a finished study to the files under results/brainstorm/."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from selfshot.analysis import words
+from selfshot.analysis.exports import write_results, write_samples
+from selfshot.analysis.report import Block, Listing, Report, Section, failures
+from selfshot.evaluation.record import Evaluation, Provenance
+from selfshot.experiments.brainstorm import figures, tables, training_tables
+from selfshot.experiments.brainstorm.methods import METHODS, MethodName
+from selfshot.experiments.brainstorm.study import Study
+from selfshot.experiments.brainstorm.tables import Contrast
+from selfshot.files import write_records
+
+SHOWN_PROBLEMS = 30
+SHOWN_THOUGHTS = 8
+
+
+def publish(study: Study, provenance: Provenance, folder: Path) -> None:
+    contrasts, title = tables.contrasts(study), f"BRAINSTORM: {provenance.model} on {provenance.problems}"
+    answer: list[Block] = [*_answer(study, contrasts), figures.headline(contrasts)]
+    shown = {name.replace("_", " "): value for name, value in provenance.shown().items()}
+    report = Report(
+        title, answer, _sections(study, contrasts), shown, [replace(tables.methods(study), notes=())]
+    )
+    # programs.jsonl holds the programs, so the record need not.
+    arms = tuple(replace(study.arm(method), attempts=()) for method in study.methods)
+    untrained = study.card.untrained
+    fields = {"untrained": untrained, "primary": None if untrained else contrasts[0].comparison}
+    write_results(folder, Evaluation("brainstorm", provenance, arms), report, fields)
+    write_records(folder / "thoughts.jsonl", "thoughts", study.brainstorms)
+    write_records(folder / "programs.jsonl", "programs", (p for r in study.results for p in r.programs))
+    for method in METHODS:
+        write_samples(study.arm(method).attempts, folder / "samples", method.replace(" ", "_"))
+
+
+def _answer(study: Study, contrasts: Sequence[Contrast]) -> list[str]:
+    def sentence(method: MethodName, against: MethodName, subject: str, other: str) -> str:
+        first = next(c for c in contrasts if (c.method, c.against) == (method, against))
+        return words.sentence(subject, other, first.comparison)
+
+    direct = "writing code directly"
+    ceiling = sentence("best in hindsight", "direct", "The best thought in hindsight", direct)
+    if study.card.untrained:
+        return [
+            f"No ranker was trained: {study.card.untrained}. Use more problems or another model.",
+            sentence("random thought", "direct", "A random thought", direct),
+            ceiling,
+        ]
+    return [
+        sentence("ranked thought", "direct", "The ranked thought", direct),
+        sentence("ranked thought", "random thought", "It", "a random thought"),
+        ceiling,
+    ]
+
+
+def _sections(study: Study, contrasts: Sequence[Contrast]) -> list[Section]:
+    tags, ratings = tables.by_tag(study), tables.by_rating(study)
+    kinds: list[Block] = [
+        tables.difficulty(study),
+        figures.tags(study, tags),
+        tables.breakdown(study, "tag", tags),
+        figures.ratings(study, ratings),
+        tables.breakdown(study, "rating", ratings),
+    ]
+    ranker: list[Block] = [
+        training_tables.ranker(study),
+        figures.learning_curve(study.card),
+        figures.loss(study.card),
+        training_tables.learning_curve(study),
+    ]
+    instructions = "\n".join(f"{i}. {text}" for i, text in enumerate(study.card.prompting.instructions, 1))
+    shown: MethodName = "direct" if study.card.untrained else "ranked thought"
+    return [
+        Section("Methods", [tables.methods(study), tables.comparisons(contrasts), tables.improvement(study)]),
+        Section("By kind of problem", kinds),
+        Section("The ranker", ranker),
+        Section("Data and cost", [training_tables.sources(study), training_tables.tokens(study)]),
+        Section(
+            "Thoughts",
+            [training_tables.instructions(study), Listing("Instructions", instructions), *_thoughts(study)],
+        ),
+        Section(f"Failing programs ({shown})", failures(study.arm(shown).attempts)),
+    ]
+
+
+def _thoughts(study: Study) -> list[Listing]:
+    """The first test problems, each with its thoughts in the ranker's order."""
+    shown = []
+    for b in [b for b in study.brainstorms if b.task.split == "test"][:SHOWN_PROBLEMS]:
+        scores = study.ranks.get(b.task.task_id)
+        order = sorted(enumerate(scores or [0] * len(b.thoughts)), key=lambda pair: -pair[1])
+        facts = [
+            (
+                f"{f'{score:.2f}, ' if scores else ''}{b.labels[i].correct} of {b.labels[i].programs} passed",
+                b.thoughts[i].text,
+            )
+            for i, score in order[:SHOWN_THOUGHTS]
+        ]
+        shown.append(Listing(b.task.task_id, b.task.statement, facts))
+    return shown

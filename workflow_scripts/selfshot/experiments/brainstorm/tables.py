@@ -1,0 +1,170 @@
+"""The paper's Tables 1 to 3 and the data of its Figure 5, with the intervals and costs that it leaves out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from selfshot.analysis.metrics import PASS_1, PASS_ANY, Metric, pass_at
+from selfshot.analysis.statistics import Comparison, compare_scores
+from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.brainstorm.methods import METHODS, MethodName
+from selfshot.experiments.brainstorm.splits import Question, SplitName
+from selfshot.experiments.brainstorm.study import Study
+
+PASS_5 = pass_at(5)
+METRICS = (PASS_1, PASS_5, pass_at(100), PASS_ANY)
+NAMES = tuple(metric.name for metric in METRICS)
+SCORED: dict[SplitName, str] = {"test": "test", "validation": "validation (used for selection)"}
+RATING_BAND = 400
+_LEVELS = ("introductory", "interview", "competition", "easy", "medium", "hard", "harder", "hardest")
+
+Groups = dict[str, dict[MethodName, list[Score]]]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    method: MethodName
+    against: MethodName
+    metric: Metric
+    comparison: Comparison
+
+
+def contrasts(study: Study) -> list[Contrast]:
+    """On the test split. The primary comparison comes first; the others share one error rate."""
+    n = study.counts.programs_per_method
+    metrics = [PASS_1, *(pass_at(k) for k in (5, 100) if k < n), *([PASS_ANY] if n > 1 else [])]
+    others: list[tuple[MethodName, MethodName, Metric]] = [
+        (m, "direct", k) for k in metrics for m in study.methods[1:]
+    ]
+    primary: list[tuple[MethodName, MethodName, Metric]] = []
+    if not study.card.untrained:
+        primary.append(("ranked thought", "direct", PASS_1))
+        others.remove(primary[0])
+        others.append(("ranked thought", "random thought", PASS_1))
+    return [
+        Contrast(a, b, metric, compare_scores(study.scores(a), study.scores(b), metric, family=len(family)))
+        for family in (primary, others)
+        for a, b, metric in family
+    ]
+
+
+def methods(study: Study) -> Table:
+    rows: list[list[Cell]] = []
+    for split, name in SCORED.items():
+        for method in study.methods:
+            scores, costs = study.scores(method, split), [result.cost for result in study.of(method, split)]
+            tokens = [round(fmean(c.prompt for c in costs)), round(fmean(c.written for c in costs))]
+            rows.append([name, method, len(scores), *mean_cells(METRICS, scores), *tokens])
+    counts = study.counts
+    return Table(
+        "methods",
+        f"Each method with {counts.programs_per_method} programs for each problem, "
+        f"keeping {counts.thoughts_kept} of {counts.thoughts} thoughts.",
+        ("split", "method", "problems", *NAMES, "prompt tokens", "written tokens"),
+        rows,
+        [
+            "Tokens are per problem, and include what a method spends on choosing, but not on training.",
+            "Hindsight chooses by the tests' verdicts on other programs than those it is scored on.",
+            *no_ranker(study),
+        ],
+    )
+
+
+def comparisons(rows: Sequence[Contrast]) -> Table:
+    return Table(
+        "comparisons",
+        "Paired differences on the test problems.",
+        ("method", "against", "metric", "role", *COMPARISON_COLUMNS),
+        [
+            [c.method, c.against, c.metric.name, role, *comparison_cells(c.comparison)]
+            for c in rows
+            for role in ["primary" if c.comparison.family == 1 else "corrected"]
+        ],
+        [f"Intervals and p-values marked corrected allow for {rows[-1].comparison.family} comparisons."],
+    )
+
+
+def difficulty(study: Study) -> Table:
+    groups = by_difficulty(study)
+    overall = {method: study.scores(method) for method in study.methods}
+    return Table(
+        "difficulty",
+        "The test problems by difficulty.",
+        ("difficulty", "method", "problems", *NAMES),
+        [
+            [name, method, len(scores), *mean_cells(METRICS, scores)]
+            for name, own in (*groups.items(), ("overall", overall))
+            for method, scores in own.items()
+        ],
+        [] if groups else ["These problems state no difficulty."],
+    )
+
+
+def improvement(study: Study) -> Table:
+    groups = {name: {m: study.scores(m, split) for m in study.methods} for split, name in SCORED.items()}
+    groups |= {f"test, {name}": own for name, own in by_difficulty(study).items()}
+    return Table(
+        "improvement",
+        "The ranked thought's relative gain over the better of direct and chain of thought (0.5 is +50%).",
+        ("problems", *NAMES),
+        [] if study.card.untrained else [[name, *_improvement(own)] for name, own in groups.items()],
+        no_ranker(study)
+        or ["A ratio of small means is very uncertain: the paired differences have intervals."],
+    )
+
+
+def by_difficulty(study: Study) -> Groups:
+    groups = _grouped(study, lambda task: [task.difficulty] if task.difficulty else [])
+    order = sorted(groups, key=lambda name: ((*_LEVELS, name.lower()).index(name.lower()), name))
+    return {name: groups[name] for name in order}
+
+
+def by_tag(study: Study) -> Groups:
+    groups = _grouped(study, lambda task: set(task.tags))
+    return {tag: groups[tag] for tag in sorted(groups, key=lambda tag: (-len(groups[tag]["direct"]), tag))}
+
+
+def by_rating(study: Study) -> Groups:
+    groups = _grouped(study, lambda task: [str(task.rating // RATING_BAND)] if task.rating else [])
+    bands = sorted(map(int, groups))
+    return {f"{b * RATING_BAND}-{(b + 1) * RATING_BAND - 1}": groups[str(b)] for b in bands}
+
+
+def breakdown(study: Study, by: str, groups: Groups) -> Table:
+    return Table(
+        f"{by}s",
+        f"pass@5 on the test problems by {by}.",
+        (by, "problems", *study.methods),
+        [
+            [name, len(own["direct"]), *(mean_cells([PASS_5], own[method])[0] for method in study.methods)]
+            for name, own in groups.items()
+        ],
+        [
+            "Descriptive: the groups are small, and not tested."
+            if groups
+            else f"These problems have no {by}s."
+        ],
+    )
+
+
+def _improvement(scores: Mapping[MethodName, Sequence[Score]]) -> list[Cell]:
+    """The paper's last row. It is undefined where neither baseline solves anything."""
+    return [
+        metric.mean(scores["ranked thought"]) / best - 1 if best else None
+        for metric in METRICS
+        for best in [max(metric.mean(scores[method]) for method in METHODS[:2])]
+    ]
+
+
+def _grouped(study: Study, names: Callable[[Question], Iterable[str]]) -> Groups:
+    groups: Groups = defaultdict(lambda: {method: [] for method in study.methods})
+    for result in study.results:
+        for name in names(result.task) if result.task.split == "test" else ():
+            groups[name][result.method].append(result.judged.score)
+    return dict(groups)
+
+
+def no_ranker(study: Study) -> list[str]:
+    return [f"No ranker was trained: {study.card.untrained}."] if study.card.untrained else []

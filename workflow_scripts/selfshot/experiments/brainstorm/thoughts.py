@@ -1,0 +1,103 @@
+"""Thoughts, their labels, and the ways of choosing among them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from selfshot.analysis.metrics import pass_at_k
+from selfshot.evaluation.trials import Cost
+from selfshot.experiments.brainstorm.splits import Question
+from selfshot.files import digest
+from selfshot.models.requests import Outcome
+from selfshot.problems.extraction import without_reasoning
+
+
+@dataclass(frozen=True)
+class Thought:
+    instruction: int  # from 0
+    text: str
+    truncated: bool
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Label:
+    """What became of the programs written from a thought."""
+
+    programs: int
+    correct: int
+    cost: Cost
+
+    @property
+    def positive(self) -> bool:
+        return self.correct > 0
+
+
+@dataclass(frozen=True)
+class Brainstorm:
+    """One problem and its thoughts."""
+
+    task: Question
+    thoughts: tuple[Thought, ...]
+    labels: tuple[Label, ...] = ()  # one for each thought, once judged
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return [(self.task.statement, thought.text) for thought in self.thoughts]
+
+
+def collect(outcomes: Sequence[Outcome]) -> tuple[Thought, ...]:
+    """Interleave the answers to `prompts.for_thoughts`, so that more thoughts extend fewer."""
+    return tuple(
+        Thought(
+            instruction,
+            without_reasoning(sample.completion).strip(),
+            sample.truncated,
+            Cost(outcome.prompt_tokens / len(outcome.samples), sample.tokens),
+        )
+        for turn in range(len(outcomes[0].samples))
+        for instruction, outcome in enumerate(outcomes)
+        for sample in outcome.samples[turn : turn + 1]
+    )
+
+
+def training_set(brainstorms: Iterable[Brainstorm]) -> list[Brainstorm]:
+    return [b for b in brainstorms if b.task.split == "train" and any(label.positive for label in b.labels)]
+
+
+def untrainable(training: Sequence[Brainstorm]) -> str | None:
+    """Say why no ranker can be trained, if so."""
+    if not training:
+        return "no training problem has a correct program, so the training data is empty"
+    if all(label.positive for b in training for label in b.labels):
+        return "every training thought led to a correct program, so the training data has one class only"
+    return None
+
+
+def best(values: Sequence[float], count: int, *seed: object) -> list[int]:
+    """Return the places of the highest values. Ties fall at random, so that no instruction is favoured."""
+    return sorted(range(len(values)), key=lambda i: (-values[i], digest(seed, i)))[:count]
+
+
+def kept_pass_at_k(
+    brainstorms: Sequence[Brainstorm], scores: Sequence[Sequence[float]], kept: int, k: int
+) -> float:
+    """pass@k of the labelling programs of each problem's best-scored thoughts."""
+    chosen = [
+        [b.labels[i] for i in best(own, kept, b.task.task_id)]
+        for b, own in zip(brainstorms, scores, strict=True)
+    ]
+    return fmean(
+        pass_at_k(sum(each.programs for each in labels), sum(each.correct for each in labels), k)
+        for labels in chosen
+    )
+
+
+def auc(scores: Sequence[float], positive: Sequence[bool]) -> float | None:
+    """The chance that a positive thought outscores a negative one. None with one class only."""
+    from scipy.stats import mannwhitneyu
+
+    good, bad = ([s for s, p in zip(scores, positive, strict=True) if p == side] for side in (True, False))
+    if not (good and bad):
+        return None
+    return float(mannwhitneyu(good, bad, method="asymptotic").statistic / (len(good) * len(bad)))

@@ -1,0 +1,68 @@
+"""prompt.json: the winning prompt as a request that any OpenAI client can send."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from selfshot.errors import SelfshotError
+from selfshot.files import FORMAT_VERSION, digest, read_text, require_version
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Decoding, Message
+from selfshot.models.served.bodies import request_body
+from selfshot.problems import Task
+from selfshot.solvers.prompts import Template
+
+
+@dataclass(frozen=True)
+class Deployed:
+    version: int
+    name: str
+    model: str
+    revision: str | None
+    placeholder: str
+    body: dict[str, Any]  # with the placeholder in `prompt`, or in the last of `messages`
+    decoding: Decoding  # that which the prompt was tested with
+    input_set: dict[str, str]  # by task id, a hash of the statement: ids repeat between benchmarks
+    functions: dict[str, str] = field(default_factory=dict)  # by task id: a statement may be reworded
+    served: bool = False  # `model` is a server's name for it
+
+    @staticmethod
+    def of(
+        name: str, template: Template, backend: Backend, decoding: Decoding, inputs: Sequence[Task]
+    ) -> "Deployed":
+        model = backend.settings
+        sent = replace(decoding, method="greedy") if decoding.method == "hpb" else decoding
+        request = replace(template.request(inputs[0], sent), context=template.context)
+        body = {key: value for key, value in request_body(model.model, request).items() if key != "seed"}
+        hashes = {problem.task_id: digest(problem.statement) for problem in inputs}
+        functions = {problem.task_id: problem.entry_point for problem in inputs if problem.entry_point}
+        found_with, served = (model.model, model.revision), backend.capabilities.remote
+        return Deployed(
+            FORMAT_VERSION, name, *found_with, template.placeholder, body, decoding, hashes, functions, served
+        )
+
+    @staticmethod
+    def read(path: Path) -> "Deployed":
+        return Deployed.parse(read_text(path), str(path))
+
+    @staticmethod
+    def parse(text: str, source: str) -> "Deployed":
+        try:
+            deployed = msgspec.json.decode(text, type=Deployed)
+            context = deployed.template.context
+        except msgspec.DecodeError as error:
+            raise SelfshotError(f"{source} is not a prompt ({error}): give a run's prompt.json.") from error
+        require_version(deployed.version, source)
+        texts = [context] if isinstance(context, str) else [message.content for message in context]
+        if not deployed.placeholder or not any(deployed.placeholder in text for text in texts):
+            raise SelfshotError(f"{source} has no place for the problem: put its `placeholder` in `body`.")
+        return deployed
+
+    @property
+    def template(self) -> Template:
+        if "messages" in self.body:
+            return Template(msgspec.convert(self.body["messages"], tuple[Message, ...]), self.placeholder)
+        return Template(msgspec.convert(self.body.get("prompt"), str), self.placeholder)

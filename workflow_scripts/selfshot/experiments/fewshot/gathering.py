@@ -1,0 +1,85 @@
+"""The last stages: from the finished trials to one Experiment, its report, and the prompt that won."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from selfshot.analysis.outputs import result_files
+from selfshot.evaluation.record import Arm, Provenance, arm_of, by_recipe
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.fewshot.candidates import Showing
+from selfshot.experiments.fewshot.decodings import bare_strategies, label
+from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY, Finalists
+from selfshot.experiments.fewshot.record import NO_PROMPT, Ablation, Experiment, Role, Selection, Trace
+from selfshot.experiments.fewshot.split import Split
+from selfshot.files import write_json, write_text
+from selfshot.models.requests import Decoding
+from selfshot.problems import Task
+from selfshot.workflow.run import ProblemSet
+
+TABLES = (
+    *("strategies", "strategies_abridged", "efficiency", "candidates", "input_set", "ranking"),
+    *("held_out", "comparisons", "ablation", "claims"),
+)
+FIGURES = ("headline", "problems", "prompts", "ablation", "heatmap", "discovery", "tree")
+DEFAULT_FILES = [
+    "prompt.txt",
+    "prompt.json",
+    "split.json",
+    *result_files(TABLES, FIGURES, ["baseline", "best"]),
+]
+EXTENDED_FILES = result_files([*TABLES, "transfer"], FIGURES, ["baseline", "best"])
+
+
+def render(
+    folder: Path,
+    problems: ProblemSet,
+    showing: Showing,
+    strategies: list[Decoding],
+    transfer: list[Decoding],
+    tasks: list[Task],
+    abridged: list[Judged] | None,
+    selection: Selection,
+    ablated: list[Ablation],
+    traces: list[Trace],
+    shown_by: Finalists,
+    tested: list[Judged],
+    extra: list[Judged] | None,
+    provenance: Provenance,
+) -> None:
+    """Making the tables, figures and report."""
+    from selfshot.experiments.fewshot.report import publish  # its libraries are slow to import
+
+    task_ids, style, testing = [task.task_id for task in tasks], showing.style, selection.decoding
+    judged, plain = by_recipe(tested + (extra or []), task_ids), by_recipe(abridged or [], task_ids)
+
+    def arm(role: Role, decoding: Decoding) -> Arm:
+        name = "+".join(shot.name for shot in shown_by[role]) or NO_PROMPT
+        text, exported = style.template(shown_by[role]).text, role in PRIMARY and decoding == testing
+        return arm_of(judged[label(role, decoding)], role, name, decoding, text, exported=exported)
+
+    arms = [arm(role, testing) for role in (PAPER + BASELINES if extra else PAPER) if role in shown_by]
+    searches = [arm_of(plain[label("none", d)], "none", NO_PROMPT, d) for d in strategies]
+    if extra:
+        arms += [arm(role, decoding) for decoding in transfer for role in PRIMARY]
+        searches += [
+            arm_of(judged[label("bare", d)], "bare", "no header", d) for d in bare_strategies(strategies)
+        ]
+    else:
+        sets, template = (
+            Split(selection.input, selection.held_out, selection.abridged),
+            style.template(shown_by["best"]),
+        )
+        deployed = Deployed.of(
+            selection.ranking[0].name, template, showing.backend, testing, sets.inputs(tasks)
+        )
+        write_text(folder / "prompt.txt", template.text)
+        write_json(folder / "prompt.json", deployed)
+        write_json(folder / "split.json", sets)
+    found = (tuple(arms), structs.replace(selection, ablation=tuple(ablated)), tuple(searches))
+    target = "extended" if extra else "default"
+    publish(
+        Experiment(target, provenance.completed(problems.load(), task_ids), *found, next(iter(traces), None)),
+        folder,
+    )

@@ -1,0 +1,132 @@
+"""From a finished experiment to its report, summary and samples."""
+
+from pathlib import Path
+
+from selfshot.analysis import words
+from selfshot.analysis.exports import write_results, write_samples
+from selfshot.analysis.metrics import PASS_1
+from selfshot.analysis.report import Block, Listing, Report, Section, failures
+from selfshot.experiments.fewshot import figures, tables
+from selfshot.experiments.fewshot.claims import claims_table
+from selfshot.experiments.fewshot.findings import Finding, comparisons_table, findings
+from selfshot.experiments.fewshot.record import Experiment, Selection
+from selfshot.experiments.fewshot.tree_figure import tree
+
+
+def publish(experiment: Experiment, folder: Path) -> None:
+    found = findings(experiment)
+    report = build_report(experiment, found)
+    primary, selection = (
+        next((finding for finding in found if finding.kind == "primary"), None),
+        experiment.selection,
+    )
+    fields = {
+        "best": primary and primary.arm.name,
+        "primary": primary and primary.comparison,
+        "split": selection and {"input": selection.input, "held_out": selection.held_out},
+    }
+    write_results(folder, experiment, report, fields)
+    if selection or experiment.target == "greedy":
+        write_samples(experiment.arms[0].attempts, folder / "samples", "baseline")
+    if primary:
+        write_samples(primary.arm.attempts, folder / "samples", "best")
+
+
+def build_report(experiment: Experiment, found: list[Finding]) -> Report:
+    if experiment.selection:
+        answer, sections = _fewshot(experiment, experiment.selection, found)
+    else:
+        answer, sections = {"sweep": _sweep, "prompts": _prompts, "greedy": _greedy}[experiment.target](
+            experiment, found
+        )
+    shown = experiment.arm("best") or experiment.arms[0]
+    if failing := failures(shown.attempts):
+        lead = f"The first failing sample with {shown.name}, for {words.count(len(failing), 'problem')}."
+        sections.append(Section("Failing samples", [lead, *failing]))
+    provenance = experiment.provenance
+    return Report(
+        f"selfshot: {provenance.model} on {provenance.problems}", answer, sections, provenance.shown()
+    )
+
+
+Body = tuple[list[Block], list[Section]]
+
+
+def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding]) -> Body:
+    primary = next(finding for finding in found if finding.kind == "primary")
+    c, best, decoding = primary.comparison, primary.arm, primary.arm.decoding
+    answer: list[Block] = [
+        words.sentence(f"Prompt {best.name}", "no prompt", c),
+        f"It came first of {words.count(len(selection.ranking), 'candidate')} on "
+        f"{words.count(len(selection.input), 'input problem')}, and was tested on all the others "
+        f"({decoding}): better on {c.better}, worse on {c.worse}, "
+        f"the same on {c.problems - c.better - c.worse}.",
+        Listing(f"Prompt {best.name}", best.text.rstrip(), open=True),
+        figures.headline(found),
+    ]
+    tested: list[Block] = [comparisons_table(found), tables.held_out(experiment, selection)]
+    if experiment.target == "extended":
+        others = [arm for arm in experiment.arms if arm.decoding != decoding]
+        tested.append(tables.scores("transfer", "The winner under other decodings.", others, found))
+    chosen: list[Block] = [
+        tables.candidates(selection),
+        tables.input_set(selection),
+        figures.prompts(selection),
+        figures.heatmap(selection),
+        figures.ablation(selection),
+        tables.ablation(selection),
+    ]
+    searched: list[Block] = [
+        *tables.strategies(experiment.strategies, selection),
+        figures.problems(experiment.strategies, selection),
+        figures.discovery(experiment.strategies),
+        tree(experiment.tree),
+    ]
+    listings = [
+        Listing(f"{rank}. {entry.name}: pass@1 {entry.metrics[PASS_1.name]:.4f}", entry.code.strip("\n"))
+        for rank, entry in enumerate(selection.ranking, 1)
+    ]
+    return answer, [
+        Section("On unseen problems", tested),
+        Section("Selection", chosen),
+        Section("Search", searched),
+        Section("The paper's claims", [claims_table(experiment, found)]),
+        Section("Candidates", [tables.ranking(selection), *listings]),
+    ]
+
+
+def _prompts(experiment: Experiment, found: list[Finding]) -> Body:
+    arms = experiment.arms
+    sentences = [
+        words.sentence(
+            "No prompt" if f.arm.role == "none" else f"Prompt {f.arm.name}", f.against.name, f.comparison
+        )
+        for f in found
+    ]
+    table = tables.scores("prompts", "The given prompts, on problems that none came from.", arms, found)
+    return [*(sentences or [_score(experiment)]), *experiment.caveats, figures.headline(found)], [
+        Section("Scores", [table, comparisons_table(found)]),
+        Section("Prompts", [Listing(arm.name, arm.text.rstrip()) for arm in arms if arm.text]),
+    ]
+
+
+def _greedy(experiment: Experiment, found: list[Finding]) -> Body:
+    table = tables.scores("greedy", "Greedy decoding on the whole benchmark.", experiment.arms, found)
+    return [_score(experiment)], [Section("Scores", [table])]
+
+
+def _sweep(experiment: Experiment, found: list[Finding]) -> Body:
+    arms = experiment.arms
+    ends = (pick(arms, key=lambda arm: PASS_1.mean(arm.scores)) for pick in (min, max))
+    low, high = (f"{PASS_1.mean(a.scores):.2%} ({a.name}, {a.decoding})" for a in ends)
+    answer = f"On {words.count(len(arms[0].scores), 'problem')}, pass@1 runs from {low} to {high}."
+    return [answer, figures.sweep(arms)], [Section("Scores", [tables.sweep(arms, found)])]
+
+
+def _score(experiment: Experiment) -> str:
+    arm = experiment.arms[0]
+    solved = sum(score.correct > 0 for score in arm.scores)
+    return (
+        f"pass@1 is {PASS_1.mean(arm.scores):.2%} with {arm.name} ({arm.decoding}): "
+        f"{solved} of {words.count(len(arm.scores), 'problem')} solved."
+    )

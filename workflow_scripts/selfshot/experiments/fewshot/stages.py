@@ -1,0 +1,217 @@
+"""The few-shot experiment's plan, and its stages in order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from selfshot.errors import SelfshotError
+from selfshot.evaluation.record import by_recipe
+from selfshot.evaluation.solving import Assignment, solve
+from selfshot.evaluation.trials import Judged, validate
+from selfshot.experiments.fewshot import gathering, ranking
+from selfshot.experiments.fewshot.ablation import ablate
+from selfshot.experiments.fewshot.candidates import Pool, Rule, Showing, choose_candidates
+from selfshot.experiments.fewshot.decodings import bare_strategies, decoded, fitted, strategies
+from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY, Finalists, name_finalists, trials
+from selfshot.experiments.fewshot.record import Ablation, Limb, Selection, Trace
+from selfshot.experiments.fewshot.settings import Extended, FewShot, Generation
+from selfshot.experiments.fewshot.split import Split, SplitRule, parse
+from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Decoding
+from selfshot.problems import Task
+from selfshot.search.local_model import LocalModel
+from selfshot.solvers.prompts import Demonstration, Style
+from selfshot.workflow.publication import ReportStage
+from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
+from selfshot.workflow.stage import Precondition, Stage, TrialStage
+
+SHORT_RUN = 64  # problems of HumanEval under `limit: auto`
+SOLUTION_TOKENS = 32  # allowed for a demonstration's code, before any is written
+
+
+class FewShotPlan(Screened):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, SHORT_RUN)
+        settings, decoding, can = run.settings(FewShot), run.settings(Decoding), run.backend.capabilities
+        generation, extended = run.settings(Generation), run.settings(Extended)
+        self.style, self.testing, self.seed = run.settings(Style).used, fitted(decoding, can), decoding.seed
+        self.generating = fitted(
+            replace(decoding, method=generation.generate_decoding or decoding.method), can
+        )
+        self.strategies = strategies(self.generating, settings, decoding.seed, can)
+        self.showing = Showing(self.backend, self.style, decoding.max_tokens)
+        given = parse(run.text(settings.split), settings.split) if settings.split else None
+        self.split_rule = (
+            SplitRule(given) if given else SplitRule(None, settings.input_size, settings.split_seed)
+        )
+        self.enough = Precondition(self.split_rule.require_enough)
+        self.rule = Rule(settings.candidates, settings.candidate_rule, decoding.seed)
+        self.adaptive = settings.selection == "halving"
+        if self.adaptive and decoding.method == "greedy":
+            raise SelfshotError("Greedy decoding has no budget to halve: set `selection=exhaustive`.")
+        if settings.candidate_rule == "logprob" and not can.logprobs:
+            raise SelfshotError("A server gives no log-probabilities: set `candidate_rule=first`.")
+
+        self.tasks = Stage(self, fit)
+        self.abridged = TrialStage(self, abridge) if settings.abridge else None
+        self.sets = Stage(self, split)
+        self.generated = TrialStage(self, generate)
+        self.pool = Stage(self, select)
+        self.evaluated = TrialStage(self, evaluate, by_recipe=True)
+        self.selection = Stage(self, rank)
+        self.ablated = Stage(self, ablation)
+        self.traces = Stage(self, tree)
+        self.shown_by = Stage(self, finalists)
+        self.tested = TrialStage(self, held_out)
+        shown = (self.screening, run.settings(Style), decoding, generation, settings)
+        self.transfer: list[Decoding] = []
+        self.extra: TrialStage | None = None
+        self.provenance = run.provenance(*shown)
+        self.report = ReportStage(self, gathering.render, "default", gathering.DEFAULT_FILES)
+
+        # `extended` goes on from there, with the same last stage.
+        others = [
+            replace(decoding, method=m, samples=extended.transfer_samples) for m in ("greedy", "sampling")
+        ]
+        self.transfer = [fitted(other, can) for other in others if other.method != decoding.method]
+        self.provenance, self.extra = run.provenance(*shown, extended), TrialStage(self, extras)
+        self.extended = ReportStage(self, gathering.render, "extended", gathering.EXTENDED_FILES)
+
+
+def fit(
+    problems: ProblemSet, broken: list[Broken], screening: Screening, limit: int | None, showing: Showing
+) -> list[Task]:
+    """Checking that each problem fits the model's context after a demonstration.
+
+    The demonstration tried is of middling length. Longer ones that do not fit are no candidates.
+    """
+    tasks = screening.usable(problems, broken, limit)
+    middling = sorted(tasks, key=lambda task: len(task.prompt))[(len(tasks) - 1) // 2]
+    shown = [showing.style.demonstration("", middling, "", middling.stub)]
+    allowance = min(SOLUTION_TOKENS, showing.max_tokens)
+    return fitting(showing.backend, tasks, screening, lambda task: [showing.request(shown, task)], allowance)
+
+
+def abridge(
+    tasks: list[Task], style: Style, strategies: list[Decoding], enough: Precondition
+) -> list[Assignment]:
+    """Abridging: trying every problem without a prompt."""
+    enough.check([task.task_id for task in tasks])
+    return [pair for decoding in strategies for pair in decoded("none", style.template(), decoding, tasks)]
+
+
+def split(tasks: list[Task], abridged: list[Judged] | None, split_rule: SplitRule) -> Split:
+    """Splitting the problems."""
+    unsolved = None if abridged is None else {j.trial.task_id for j in abridged if not j.score.correct}
+    return split_rule.split([task.task_id for task in tasks], unsolved)
+
+
+def generate(tasks: list[Task], sets: Split, style: Style, generating: Decoding) -> list[Assignment]:
+    """Generating solutions to the input problems."""
+    return decoded("none", style.template(), generating, sets.inputs(tasks))
+
+
+def select(
+    generated: list[Judged],
+    tasks: list[Task],
+    problems: ProblemSet,
+    broken: list[Broken],
+    showing: Showing,
+    rule: Rule,
+    sets: Split,
+) -> Pool:
+    """Selecting candidates."""
+    (judged,) = by_recipe(generated, sets.input).values()
+    failing, fits = {problem.task_id for problem in broken}, showing.before(tasks)
+    return choose_candidates(judged, problems.load(), showing.style, rule, failing, fits)
+
+
+def evaluate(
+    tasks: list[Task], sets: Split, pool: Pool, style: Style, testing: Decoding, adaptive: bool
+) -> list[Assignment]:
+    """Evaluating each prompt on the other input problems."""
+    prompts = (*(() if adaptive else pool.candidates), *pool.references, None)
+    return ranking.pairwise(prompts, sets.inputs(tasks), style, testing)
+
+
+def rank(
+    evaluated: list[Judged],
+    sets: Split,
+    pool: Pool,
+    showing: Showing,
+    testing: Decoding,
+    adaptive: bool,
+    judge: JudgeSetup,
+    problems: ProblemSet,
+) -> Selection:
+    """Ranking the candidates."""
+    scores = ranking.by_label(evaluated)
+    if adaptive:  # successive halving does its own solving and judging
+        known = problems.load()
+        inputs = [known[task_id].task for task_id in sets.input]
+
+        def score(survivors: Sequence[Demonstration], cheaper: Decoding) -> ranking.Scores:
+            with judge.open() as opened:
+                solved = solve(
+                    ranking.pairwise(survivors, inputs, showing.style, cheaper), showing.backend, opened
+                )
+                return ranking.by_label(validate(opened, known, solved))
+
+        ranked = ranking.rank_adaptively(pool.candidates, sets.input, testing, score)
+        scores |= {entry.name: list(entry.scores) for entry in ranked}
+    else:
+        ranked = ranking.rank(pool.candidates, scores, sets.input)
+    unranked = ranking.entries([None, *pool.references], pool.candidates, scores, sets.input)
+    found = (testing, pool.generation, tuple(ranked), tuple(unranked))
+    return Selection(sets.input, sets.held_out, sets.abridged, *found, adaptive=adaptive)
+
+
+def ablation(selection: Selection, seed: int) -> list[Ablation]:
+    """Ranking again on subsets of the input set."""
+    return [] if selection.adaptive else ablate(selection.ranking, selection.input, seed)
+
+
+def tree(generated: list[Judged], selection: Selection, backend: Backend) -> list[Trace]:
+    """Tracing the search that found the winner."""
+    (found,) = (judged for judged in generated if judged.trial.task_id == selection.ranking[0].task_id)
+    if not (request := found.trial.request) or request.decoding.method != "hpb":
+        return []
+    # By text, not by place: a store that has changed since may give other samples, which have no verdict.
+    judged = zip(found.outcome.samples, found.verdicts, strict=True)
+    passed: dict[str | None, bool] = {sample.completion: verdict.passed for sample, verdict in judged}
+    branches = LocalModel(backend.settings).tree(request)
+    limbs = (Limb(b.start, b.parent, b.tokens, b.logprob, passed.get(b.completion)) for b in branches)
+    return [Trace(found.trial.task_id, tuple(limbs))]
+
+
+def finalists(pool: Pool, selection: Selection, tasks: list[Task], showing: Showing) -> Finalists:
+    """Naming the finalists."""
+    fits = showing.before([task for task in tasks if task.task_id in selection.held_out])
+    return {role: shown for role, shown in name_finalists(pool, selection.ranking).items() if fits(shown)}
+
+
+def held_out(
+    tasks: list[Task], sets: Split, shown_by: Finalists, style: Style, testing: Decoding
+) -> list[Assignment]:
+    """Testing the finalists outside the input set."""
+    return trials(PAPER, shown_by, sets, tasks, style, testing)
+
+
+def extras(
+    tasks: list[Task],
+    sets: Split,
+    shown_by: Finalists,
+    style: Style,
+    testing: Decoding,
+    transfer: list[Decoding],
+    strategies: list[Decoding],
+    tested: list[Judged],  # only to come after it: it has the same contexts, which take one writer at a time
+) -> list[Assignment]:
+    """Trying other strategies, baselines and decodings."""
+    common = (shown_by, sets, tasks, style)
+    pairs = trials(BASELINES, *common, testing) + trials(["worst"], *common, testing, dropped=True)
+    pairs += [pair for other in transfer for pair in trials(PRIMARY, *common, other)]
+    bare = style.bare.template()
+    return pairs + [
+        pair for other in bare_strategies(strategies) for pair in decoded("bare", bare, other, tasks)
+    ]

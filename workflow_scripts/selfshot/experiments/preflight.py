@@ -1,0 +1,118 @@
+"""Find what is wrong with the problems, the sandbox or the model before any model time is spent."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from selfshot.errors import SelfshotError
+from selfshot.experiments.brainstorm.settings import Sources
+from selfshot.judge import Verdict
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Request
+from selfshot.problems import Problem, Task
+from selfshot.settings import Settings, setting
+from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
+from selfshot.workflow.stage import Plan, Stage
+
+log = logging.getLogger(__name__)
+
+NAMED = 5  # problems in a message
+
+
+@dataclass(frozen=True)
+class Broken:
+    task_id: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Screening(Settings):
+    skip_broken: bool = setting(
+        False, "Leave out problems that have no tests or whose reference fails. They are named either way."
+    )
+    skip_unfit: bool = setting(
+        False, "Leave out problems that are too long for the model's context, instead of refusing to start."
+    )
+
+    def usable(self, problems: ProblemSet, broken: Iterable[Broken], limit: int | None) -> list[Task]:
+        skipped = {problem.task_id for problem in broken if self.skip_broken}
+        return [problem.task for name, problem in problems.load().items() if name not in skipped][:limit]
+
+
+class Screened(Plan):
+    """A plan that starts from the problems whose tests have been checked."""
+
+    def __init__(self, run: Run, short_run: int | None) -> None:
+        super().__init__(run)
+        self.screening, self.limit = run.settings(Screening), short_run and run.short_run(short_run)
+        self.skip_broken = self.screening.skip_broken
+        self.broken = Stage(self, preflight)
+
+
+class FetchPlan(Plan):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.sets = list(chain([run.problems], *run.settings(Sources).sets(run)))
+        self.fetched = Stage(self, fetch)
+
+
+def preflight(problems: ProblemSet, judge: JudgeSetup, skip_broken: bool) -> list[Broken]:
+    """Checking the problems and the sandbox."""
+    return find_broken(problems.load(), judge, skip_broken)
+
+
+def fetch(backend: Backend, sets: Sequence[ProblemSet]) -> None:
+    """Fetching the model and the problems."""
+    backend.fetch()
+    for problems in sets:
+        problems.load()
+
+
+def find_broken(problems: Mapping[str, Problem], setup: JudgeSetup, skip: bool) -> list[Broken]:
+    with setup.open() as judge:
+        verdicts = judge.broken(replace(problem, task_id=name) for name, problem in problems.items())
+    names = _some([f"{name} ({verdict.detail or verdict.result})" for name, verdict in verdicts.items()])
+    if len(verdicts) == len(problems):
+        raise SelfshotError(
+            f"No problem has tests that its reference solution passes, for instance {names}: "
+            "correct the tests, or the `python` and `import_paths` that they need."
+        )
+    if verdicts:
+        fate = "are left out" if skip else "stay in, unless you set skip_broken=true"
+        log.warning(
+            "%d problems have no tests or a failing reference, and %s: %s", len(verdicts), fate, names
+        )
+    return [Broken(*item) for item in verdicts.items()]
+
+
+def fitting(
+    backend: Backend,
+    tasks: Sequence[Task],
+    screening: Screening,
+    requests: Callable[[Task], Iterable[Request]],
+    allowance: int = 0,
+) -> list[Task]:
+    """The tasks whose requests leave room to answer, besides `allowance` tokens for text not yet written."""
+    backend.fetch()
+    unfit = {task.task_id: None for task in tasks if not fits(backend, requests(task), allowance)}
+    if unfit and (not screening.skip_unfit or len(unfit) == len(tasks)):
+        offer = "set `skip_unfit=true` to leave them out" if len(unfit) < len(tasks) else "shorten the prompt"
+        raise SelfshotError(
+            f"{len(unfit)} of {len(tasks)} problems ({_some(list(unfit))}) do not fit the context of "
+            f"{backend.settings.model} with the demonstration, thought or prompt that comes with them: "
+            f"{offer}, or choose a model with a longer context."
+        )
+    if unfit:
+        log.warning("%d problems are left out as too long: %s", len(unfit), _some(list(unfit)))
+    kept = [task for task in tasks if task.task_id not in unfit]
+    backend.check([request for task in kept[:1] for request in requests(task)])
+    return kept
+
+
+def fits(backend: Backend, requests: Iterable[Request], allowance: int = 0) -> bool:
+    return all((room := backend.room(request)) is None or room > allowance for request in requests)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:NAMED], "..."] if len(names) > NAMED else names)

@@ -1,0 +1,38 @@
+"""The configuration as a user wrote it: one flat mapping, from which each settings class takes its keys."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from selfshot.errors import SelfshotError
+from selfshot.files import read_text
+
+PAPER_NAMES = {"q": "quota", "l": "distance", "k": "candidates", "n": "input_size", "t": "temperature"}
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(read_text(path)) or {}
+    except yaml.YAMLError as error:
+        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise SelfshotError(f"{path}{line} is not valid YAML: write one `key: value` a line.") from error
+    if not isinstance(values, dict):
+        raise SelfshotError(f"{path} holds no settings: write one `key: value` a line.")
+    return values
+
+
+def require_known(keys: Iterable[object], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise SelfshotError(f"Unknown configuration key `{key}`: {_advice(str(key), known)}")
+
+
+def _advice(key: str, known: Collection[str]) -> str:
+    if key.lower() in PAPER_NAMES:
+        return f"the paper's {key.upper()} is called `{PAPER_NAMES[key.lower()]}`."
+    if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5):
+        return f"did you mean `{close[0]}`?"
+    return "remove it, or look up its name in docs/configuration.md."

@@ -1,0 +1,170 @@
+"""A stage is a function, and nothing else about it is declared.
+
+Each parameter is filled with the plan's attribute of that name, and the function can reach nothing else.
+So those values name its folder, and none can be left out of the hash. A value that is itself a stage is an
+input, and arrives as its result. The return type is the format of the stage's file, and the docstring's
+first line is its line on the console.
+"""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from selfshot.errors import SelfshotError
+from selfshot.evaluation.solving import solve
+from selfshot.evaluation.trials import Judged, Solved, validate
+from selfshot.files import digest, read_records, write_records
+from selfshot.settings import Settings
+from selfshot.workflow.run import ProblemSource, Run
+
+METHOD_VERSION = 1  # raise it when a stage would make other files of the same arguments
+
+T = TypeVar("T")
+
+
+class Plan:
+    """An experiment's settings and stages, as attributes."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.backend, self.judge = run, run.backend, run.judge
+        self.problems: ProblemSource = run.problems
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+
+    def share(self, items: Sequence[T], group: Callable[[T], Hashable]) -> list[T]:
+        """This shard's items, in order. Each group goes whole to the shard with least work so far."""
+        loads, place = [0] * self.count, {}
+        for name, size in Counter(map(group, items)).items():
+            place[name] = loads.index(min(loads))
+            loads[place[name]] += size
+        return [item for item in items if place[group(item)] == self.index]
+
+
+class Stage:
+    """With a parameter `shard` it has a job for each. With `folder`, it writes the files in `names` there."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        function: Callable[..., Any],
+        name: str = "",
+        names: Sequence[str] = (),
+        *causes: object,
+    ) -> None:
+        self._function, self._value, self.name = function, None, name or function.__name__
+        self._parameters = inspect.signature(function).parameters
+        self._arguments = {
+            key: getattr(plan, key) for key in self._parameters if key not in ("shard", "folder")
+        }
+        self.shards = plan.run.running.shards if self._sharded() else 0
+        self.key = digest(
+            METHOD_VERSION, self.name, self.shards, _identity([*self._arguments.values(), *causes])
+        )
+        self.folder = plan.run.intermediates / f"{self.name}-{self.key}"
+        self.message = str(function.__doc__).partition("\n")[0].rstrip(".")
+        self.inputs = [
+            file for part in self._arguments.values() if isinstance(part, Stage) for file in part.files
+        ]
+        self.job = "job-{shard}" if self.shards else "job"
+        self.names = names or [f"{self.name}-{{shard}}.jsonl" if self.shards else f"{self.name}.jsonl"]
+        self.outputs = [f"{self.folder}/{name}" for name in self.names]  # of one job
+
+    def _sharded(self) -> bool:
+        return "shard" in self._parameters
+
+    @property
+    def files(self) -> list[str]:
+        """What a later stage waits for."""
+        return [output.format(shard=shard) for shard in range(self.shards or 1) for output in self.outputs]
+
+    def compute(self, shard: int = 0) -> Any:
+        """Call the function in this process. Until the process ends, its result needs no file."""
+        given = {
+            key: part.read() if isinstance(part, Stage) else part for key, part in self._arguments.items()
+        }
+        own = {"shard": Shard(shard, self.shards), "folder": self.folder}
+        self._value = self._function(**given, **{key: own[key] for key in own if key in self._parameters})
+        return self._value
+
+    def run(self, shard: int) -> None:
+        if (value := self.compute(shard)) is not None:
+            write_records(Path(self.files[shard]), self.name, value if isinstance(value, list) else [value])
+
+    def read(self) -> Any:
+        if self._value is not None or "folder" in self._parameters:
+            return self.folder if self._value is None else self._value
+        kind = get_type_hints(self._function)["return"]
+        schema = get_args(kind)[0] if get_origin(kind) is list else kind
+        records = [record for file in self.files for record in read_records(Path(file), self.name, schema)]
+        return records[0] if schema is kind else records
+
+
+def _identity(argument: object) -> object:
+    """What counts of an argument. A stage, a back end, a judge and a set of problems each have a `key`."""
+    if isinstance(argument, Settings):
+        return argument.significant()
+    if hasattr(argument, "key"):
+        return argument.key
+    if is_dataclass(argument):
+        return [_identity(getattr(argument, part.name)) for part in fields(argument)]
+    return list(map(_identity, argument)) if isinstance(argument, list | tuple) else argument
+
+
+@dataclass(frozen=True)
+class Precondition:
+    """A check for a stage to make first. It can only refuse, so it is no part of the hash."""
+
+    check: Callable[[list[str]], None]
+    key: None = None
+
+
+class TrialStage(Stage):
+    """The function pairs recipes with tasks. For each shard one job solves them, and another judges them.
+
+    A shard takes whole problems or, `by_recipe`, whole recipes, so that each prompt is computed once.
+    """
+
+    def __init__(
+        self, plan: Plan, function: Callable[..., Any], name: str = "", by_recipe: bool = False
+    ) -> None:
+        super().__init__(
+            plan, function, name, ["outcomes-{shard}.jsonl"], plan.backend, plan.judge, plan.problems
+        )
+        self._plan, self._by_recipe = plan, by_recipe
+
+    def _sharded(self) -> bool:
+        return True
+
+    @property
+    def files(self) -> list[str]:
+        return [f"{self.folder}/verdicts-{shard}.jsonl" for shard in range(self.shards)]
+
+    def run(self, shard: int) -> None:
+        own = Shard(shard, self.shards).share(
+            self.compute(), lambda pair: digest(pair[0].solver) if self._by_recipe else pair[1].task_id
+        )
+        with self._plan.judge.open(self._plan.problems.origins()) as judge:
+            write_records(Path(super().files[shard]), "outcomes", solve(own, self._plan.backend, judge))
+
+    def validate(self, shard: int) -> None:
+        solved = list(read_records(Path(super().files[shard]), "outcomes", Solved))
+        with self._plan.judge.open() as judge:
+            write_records(
+                Path(self.files[shard]), "verdicts", validate(judge, self._plan.problems.load(), solved)
+            )
+
+    def extract(self, task_id: str) -> None:
+        """Write one problem's samples and verdicts to a file of their own."""
+        if not (own := [judged for judged in self.read() if judged.trial.task_id == task_id]):
+            raise SelfshotError(f"{self.name} did not try {task_id}: name one of its problems.")
+        write_records(self.folder / "problems" / f"{task_id}.jsonl", "verdicts", own)
+
+    def read(self) -> list[Judged]:
+        return [trial for file in self.files for trial in read_records(Path(file), "verdicts", Judged)]
