@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -16,16 +17,28 @@ def answer(body, texts=None, finish="stop"):
     return 200, {"choices": choices, "usage": {"prompt_tokens": 10, "completion_tokens": 5 * len(texts)}}, {}
 
 
+def failure(status, message="no", **headers):
+    return status, {"error": {"message": message}}, headers
+
+
 class MockServer(ThreadingHTTPServer):
-    """`respond(body)` returns a status, JSON or bytes, and headers; or None to drop the connection."""
+    """`respond(body)` returns a status, JSON or bytes, and headers; or None to drop the connection.
+
+    It lists its models only if it has an `owner`. As a proxy it answers plain calls, and refuses tunnels.
+    """
 
     request_queue_size = 64
 
-    def __init__(self, respond=answer):
+    def __init__(self, respond=answer, owner=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.respond, self.bodies, self.keys = respond, [], []
+        self.respond, self.owner = respond, owner
+        self.bodies, self.headers, self.paths = [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def keys(self):
+        return [headers["Authorization"] for headers in self.headers]
 
     def __exit__(self, *_):
         self.shutdown()
@@ -33,13 +46,25 @@ class MockServer(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        listed = {"object": "list", "data": [{"id": "m", "owned_by": self.server.owner}]}
+        self.reply(*((200, listed, {}) if self.server.owner else failure(404)))
+
+    def do_CONNECT(self):
+        self.server.paths.append(self.path)
+        self.reply(*failure(403))
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
-        self.server.keys.append(self.headers["Authorization"])
-        if (reply := self.server.respond(body)) is None:
-            return
-        status, content, headers = reply
+        self.server.headers.append(self.headers)
+        self.server.paths.append(self.path)
+        if (reply := self.server.respond(body)) is not None:
+            with suppress(ConnectionError):  # the client may have given up
+                self.reply(*reply)
+
+    def reply(self, status, content, headers):
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in (

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from selfshot.models.requests import Decoding, Message, Request
@@ -32,3 +34,14 @@ def test_more_samples_than_the_server_has_slots(model):
     decoding = Decoding("sampling", samples=9, max_tokens=1)
     (outcome,) = model.generate([Request("count", "One, two,", "none", decoding)])
     assert len(outcome.samples) == outcome.forward_passes == 9
+
+
+def test_the_server_is_known_and_its_own_top_k_does_not_apply(model):
+    request = Request("any", "The", "none", Decoding("sampling", samples=64, max_tokens=1, temperature=100))
+    (outcome,) = ServedModel(replace(model.settings, request_options={"n": 8})).generate([request])
+    assert len({sample.completion for sample in outcome.samples}) > 40
+
+
+def test_a_prompt_that_fits_gives_no_warning(model):
+    demonstration = (Message("user", "Add 1 and 2."), Message("assistant", "3"))
+    assert model.warnings(Request("story", demonstration + STORY, "reply", Decoding("greedy"))) == []

@@ -8,40 +8,10 @@ from dataclasses import replace
 import pytest
 
 from selfshot.errors import SelfshotError
-from selfshot.models.requests import Decoding, Message, Request
-from selfshot.models.served import client as server_client
+from selfshot.models.requests import Decoding, Request
 from selfshot.models.served.bodies import request_body
-from selfshot.models.served.model import ServedModel
-from selfshot.models.settings import ModelSettings
-from server.mock_server import MockServer, answer
-
-KEY = "sk-made-up-for-this-test"
-
-
-def chat(text="hello", samples=1, **decoding):
-    return Request(text, (Message("user", text),), "reply", Decoding("sampling", samples=samples, **decoding))
-
-
-def texts(outcome):
-    return [sample.completion for sample in outcome.samples]
-
-
-def failure(status, message="no", **headers):
-    return status, {"error": {"message": message}}, headers
-
-
-@pytest.fixture
-def server():
-    with MockServer() as mock:
-        yield mock
-
-
-@pytest.fixture
-def model(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr(server_client, "RETRIES", 1)
-    settings = ModelSettings("m", store=str(tmp_path), base_url=server.url)
-    return lambda **changes: ServedModel(replace(settings, **changes))
+from server.asking import KEY, chat, texts
+from server.mock_server import MockServer, answer, failure
 
 
 def test_what_is_sent_is_exactly_the_request_body(server, model):
@@ -185,7 +155,7 @@ def test_a_server_that_reports_no_usage_is_charged_the_most_it_could_cost(server
     assert len(server.bodies) == 2
 
 
-@pytest.mark.parametrize("status", [400, 401])
+@pytest.mark.parametrize("status", [400, 401, 403])
 def test_the_key_is_sent_but_reaches_no_log_message_or_file(server, model, tmp_path, caplog, status):
     caplog.set_level(logging.DEBUG, "selfshot")
     model().generate([chat()])
@@ -198,14 +168,14 @@ def test_the_key_is_sent_but_reaches_no_log_message_or_file(server, model, tmp_p
     assert stored and KEY not in stored + caplog.text + "".join(traceback.format_exception(error.value))
 
 
-def test_neither_a_redirect_nor_a_proxy_leads_to_another_server(server, model, monkeypatch):
+def test_neither_a_redirect_nor_a_proxy_leads_away_from_this_machine(server, model, monkeypatch):
     with MockServer() as other:
         for name in ("http_proxy", "HTTP_PROXY", "OPENAI_BASE_URL"):
             monkeypatch.setenv(name, other.url.removesuffix("/v1"))
         server.respond = lambda _: failure(307, Location=f"{other.url}/chat/completions")
         with pytest.raises(SelfshotError, match="redirects are not followed"):
             model().generate([chat()])
-        assert (len(server.bodies), other.bodies) == (1, [])
+        assert (len(server.bodies), other.paths) == (1, [])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -11,6 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import msgspec
+import yaml
 
 from selfshot.errors import SelfshotError
 
@@ -31,19 +33,32 @@ _TYPE_WORDS = {
 _BOUND_WORDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
 
 
-def setting(default: T, description: str, *, key: str = "", operational: bool = False, **schema: Any) -> T:
+def setting(
+    default: T,
+    description: str,
+    *,
+    key: str = "",
+    operational: bool = False,
+    secret: bool = False,
+    **schema: Any,
+) -> T:
     """Declare a field. `key` is its name in the configuration, where that differs.
 
     An operational setting changes how work is done and not its result, so it enters no hash and no report.
+    A secret one may be written nowhere. With `writeOnly` alone, only a value that is refused is not shown.
     """
-    metadata = {"key": key, "operational": operational, "schema": {"description": description, **schema}}
-    return dataclasses.field(default=default, metadata=metadata)
+    schema = {"description": description, **schema, **({"writeOnly": True} if secret else {})}
+    metadata = {"key": key, "operational": operational, "secret": secret, "schema": schema}
+    # A mapping has no hash, and its default is None.
+    return dataclasses.field(default=default, metadata=metadata, repr=not secret, hash=default is not None)
 
 
 def same_as(owner: type["Settings"], name: str) -> Any:
     """Declare a field that is another class's setting too."""
     (original,) = (field for field in dataclasses.fields(owner) if field.name == name)
-    return dataclasses.field(default=original.default, metadata=original.metadata)
+    return dataclasses.field(
+        default=original.default, metadata=original.metadata, repr=original.repr, hash=original.hash
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +76,12 @@ class Settings:
         return cls(**{field.name: values[key] for key, (field, _) in declared(cls).items() if key in values})
 
     def significant(self) -> dict[str, Any]:
-        """The values that bear on results, by key."""
-        fields = {key: field for key, (field, _) in declared(type(self)).items()}
-        return {key: getattr(self, f.name) for key, f in fields.items() if not f.metadata["operational"]}
+        """The values that bear on results, by key, secrets aside."""
+        return {
+            key: getattr(self, field.name)
+            for key, (field, _) in declared(type(self)).items()
+            if not (field.metadata["operational"] or field.metadata["secret"])
+        }
 
 
 def declared(owner: type[Settings]) -> Declared:
@@ -91,7 +109,8 @@ def checked(key: str, given: Any, schema: Schema) -> Any:
         from jsonschema import Draft202012Validator  # slow to import
 
         if not Draft202012Validator(schema).is_valid(value):
-            shown = json.dumps(given, default=str, ensure_ascii=False)
+            hidden = schema.get("writeOnly")
+            shown = "what was given" if hidden else json.dumps(given, default=str, ensure_ascii=False)
             raise SelfshotError(f"`{key}` cannot be {shown}: set it to {expected(schema)}.")
     return tuple(value) if isinstance(value, list) else value
 
@@ -118,6 +137,8 @@ def _schema_of(hint: Any) -> dict[str, Any]:
         if origin is tuple:
             item = _schema_of(get_args(option)[0])
             schema["items"] = item | {"minLength": 1} if item == {"type": ["string"]} else item
+        elif origin is dict and get_args(option)[1] is not Any:
+            schema["additionalProperties"] = _schema_of(get_args(option)[1])
         elif origin is Literal and option is options[0]:
             schema["enum"] = [*get_args(option), None] if NoneType in options else list(get_args(option))
         elif origin is Literal:
@@ -138,6 +159,8 @@ def _coerce(value: Any, schema: Schema) -> Any:
     if "array" in types:
         items = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return [_coerce(item, schema["items"]) for item in items]
+    if "object" in types:
+        return _mapping(value, schema)
     if "enum" in schema and isinstance(value, str):
         return value.lower()
     if hasattr(value, "item"):  # one of NumPy's numbers
@@ -149,3 +172,34 @@ def _coerce(value: Any, schema: Schema) -> Any:
                 return converted if abs(converted) < math.inf else str(value)  # no bound refuses NaN
     is_text = types[0] == "string" and (type(value) is int or isinstance(value, os.PathLike))
     return str(value) if is_text else value
+
+
+def _mapping(value: Any, schema: Schema) -> Any:
+    """A flag or an environment variable gives a mapping as YAML text."""
+    if isinstance(value, str):
+        value = _as_yaml(value)
+    if not isinstance(value, Mapping):
+        return value
+    if not value and "null" in schema["type"]:
+        return None
+    each = schema.get("additionalProperties")
+    return {str(key): _coerce(item, each) if each else _untyped(item) for key, item in value.items()}
+
+
+def _untyped(value: Any) -> Any:
+    """Make JSON of a value that has no schema, reading a lone word or number as a YAML file would."""
+    if isinstance(value, Mapping):
+        return {str(key): _untyped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_untyped(item) for item in value]
+    is_word = isinstance(value, str) and re.fullmatch(r"~|[+-]?\.?\w[\w.+-]*", value)
+    read = _as_yaml(value) if is_word else value
+    is_json = read is None or (isinstance(read, int | float) and abs(read) < math.inf)
+    return read if is_json else str(value)
+
+
+def _as_yaml(text: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        return text

@@ -24,6 +24,10 @@ class Backend(Protocol):
     def key(self) -> str:
         """A hash of all that determines which samples come out."""
 
+    @property
+    def calls(self) -> int:
+        """How often the model has been put to work. A `generate` that the store answers adds nothing."""
+
     def describe(self) -> str:
         """The model and where it runs, for a message."""
 
@@ -35,6 +39,12 @@ class Backend(Protocol):
 
     def check(self, requests: Sequence[Request]) -> None:
         """Raise SelfshotError for a request that cannot be answered, without generating anything."""
+
+    def warnings(self, request: Request) -> list[str]:
+        """Sentences on what would silently spoil the answer. Pass the longest prompt, with demonstrations.
+
+        A server is sent it twice, for a few tokens.
+        """
 
     def generate(
         self, requests: Sequence[Request], progress: Callable[[int], object] | None = None

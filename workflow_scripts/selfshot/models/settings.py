@@ -1,7 +1,7 @@
 """Which model to use, and how."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from selfshot.settings import Settings, setting
 
@@ -48,8 +48,30 @@ class ModelSettings(Settings):
         None,
         "An OpenAI-compatible server, such as `http://127.0.0.1:8080/v1`. With null the model runs locally.",
     )
-    api_key_env: str = setting("OPENAI_API_KEY", "The environment variable that holds the server's key.")
+    api_key_env: str = setting(
+        "OPENAI_API_KEY",
+        "The environment variable that holds the server's key.",
+        pattern="^(?!.*[A-Za-z0-9]{24})[A-Za-z_][A-Za-z0-9_]*$",  # keys like hf_... differ only by length
+        writeOnly=True,
+        expected="the name of an environment variable, such as OPENAI_API_KEY, and put the key in that",
+    )
+    request_options: dict[str, Any] | None = setting(
+        None, "Fields to merge into each body that is sent to a server. A null removes its field."
+    )
+    request_headers: dict[str, str] | None = setting(
+        None,
+        "HTTP headers for each call to a server. `${NAME}` in a value stands for that environment variable.",
+        secret=True,
+        propertyNames={"pattern": "^[A-Za-z0-9_.-]+$"},
+        expected="a mapping from each header's name to its text, or null",
+    )
+    request_timeout: float = setting(
+        600.0, "Seconds to wait for a server's reply.", exclusiveMinimum=0, maximum=86400, operational=True
+    )
     concurrency: int = setting(8, "Requests in flight to a server.", minimum=1, operational=True)
     token_budget: int | None = setting(
         None, "Stop once a server has been paid for this many tokens.", minimum=1, operational=True
+    )
+    chat_template_kwargs: dict[str, Any] | None = setting(
+        None, "Passed to the chat template, such as `{enable_thinking: false}`."
     )

@@ -52,6 +52,10 @@ class LocalModel:
         settings = self.settings
         return digest(ENGINE_VERSION, settings.revision, settings.dtype, settings.indentation_fill)
 
+    @property
+    def calls(self) -> int:
+        return self.stats.computed
+
     def describe(self) -> str:
         return f"{self.settings.model} on {self.settings.device} in {self.settings.dtype}"
 
@@ -67,6 +71,15 @@ class LocalModel:
             return self._vocabulary.card.limit - len(self._tree(request).tokens)
         except TooLongError:
             return 0
+
+    def warnings(self, request: Request) -> list[str]:
+        room, wanted = self.room(request), request.decoding.max_tokens
+        if room is None or room >= wanted:
+            return []
+        return [
+            f"The prompt for {request.name} leaves room for {room:,} of the {wanted:,} tokens that a reply "
+            "may take: shorten it, or choose a model with a longer context."
+        ]
 
     def generate(
         self, requests: Sequence[Request], progress: Callable[[int], object] | None = None

@@ -7,10 +7,35 @@ from typing import Any
 from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.models.requests import Decoding, Request
+from selfshot.models.served.storage import recorded_owner
+from selfshot.models.settings import ModelSettings
 
 # They only save tokens: `completion` makes the exact cut. OpenAI allows four.
 _STOP_STRINGS = {"dedent": ["\ndef ", "\nclass ", "\nif ", "\nprint"], "fence": ["\n```"]}
 _ENDS = {"dedent": re.compile(r"^\S", re.M), "fence": re.compile(r"^```", re.M)}
+_REASONING = re.compile(r".*?</think>|\s*<think>.*", re.S)
+
+# Left out, these come from the model's generation_config or the server's flags, and other servers refuse
+# them. By the `owned_by` of the server's models: the values for any decoding, and those for sampling.
+_NEUTRAL: dict[str, tuple[dict[str, float], dict[str, float]]] = {
+    "vllm": ({"repetition_penalty": 1.0}, {"top_k": -1, "min_p": 0.0}),
+    "sglang": ({"repetition_penalty": 1.0}, {"top_k": -1, "min_p": 0.0}),
+    "llamacpp": ({"repeat_penalty": 1.0}, {"top_k": 0, "min_p": 0.0}),
+}
+_KEYWORDS = {"model", "messages", "prompt", "max_tokens", "temperature", "top_p", "seed", "stop", "n"}
+_RENAMED = ("max_completion_tokens", "max_tokens")  # as an option, it takes each request's own limit
+_RESERVED = ("model", "messages", "prompt", "stream", "echo")
+
+
+def check_options(settings: ModelSettings) -> None:
+    options = settings.request_options or {}
+    for name in _RESERVED:
+        if name in options:
+            raise SelfshotError(f"`request_options` cannot change `{name}`: take it out.")
+    for name in ("n", "max_tokens", "max_completion_tokens"):
+        value = options.get(name)
+        if value is not None and not (type(value) is int and value > 0) and (name, value) != _RENAMED:
+            raise SelfshotError(f"`{name}` in `request_options` must be a whole number above 0, or null.")
 
 
 def sample_count(decoding: Decoding) -> int:
@@ -27,10 +52,7 @@ def sample_count(decoding: Decoding) -> int:
 
 
 def request_body(model: str, request: Request, first: int = 0, count: int = 1) -> dict[str, Any]:
-    """Return the exact JSON body that asks for `count` samples, from the one numbered `first`.
-
-    Pass it to `chat.completions.create` if it has `messages`, else to `completions.create`.
-    """
+    """The fields, common to all servers, that ask for `count` samples from the one numbered `first`."""
     decoding = request.decoding
     body: dict[str, Any] = {"model": model}
     if isinstance(request.context, str):
@@ -44,11 +66,54 @@ def request_body(model: str, request: Request, first: int = 0, count: int = 1) -
     else:
         seed = int(digest(decoding.seed, request.name, first), 16) % 2**31
         body |= {"temperature": decoding.temperature, "top_p": decoding.top_p, "seed": seed}
-    if request.stop in _STOP_STRINGS:
+    if request.stop in _STOP_STRINGS and "prompt" in body:  # in a chat they would match in the reasoning
         body["stop"] = list(_STOP_STRINGS[request.stop])
     if count > 1:
         body["n"] = count
     return body
+
+
+def sent_body(
+    settings: ModelSettings, request: Request, owner: str, first: int = 0, count: int = 1
+) -> dict[str, Any]:
+    """The exact JSON that goes to a server whose models are owned by `owner`."""
+    body = request_body(settings.model, request, first, count)
+    always, sampling = _NEUTRAL.get(owner, ({}, {}))
+    body |= always | (sampling if request.decoding.method == "sampling" else {})
+    if settings.chat_template_kwargs and "messages" in body:
+        body["chat_template_kwargs"] = settings.chat_template_kwargs
+    options = dict(settings.request_options or {})
+    options.pop("n", None)  # it only bounds `count`
+    if _RENAMED in options.items():
+        options["max_completion_tokens"] = request.decoding.max_tokens
+    return _merged(body, options)
+
+
+def _merged(body: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(body)
+    for name, value in options.items():
+        old = merged.get(name)
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merged(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return merged
+
+
+def token_limit(body: dict[str, Any]) -> int | None:
+    return body.get("max_completion_tokens") or body.get("max_tokens")
+
+
+def openai_arguments(body: dict[str, Any]) -> dict[str, Any]:
+    """What makes the `openai` package's `create` send `body`. It refuses keywords that it does not know."""
+    extra = {name: value for name, value in body.items() if name not in _KEYWORDS}
+    known = {name: value for name, value in body.items() if name in _KEYWORDS}
+    return known | ({"extra_body": extra} if extra else {})
+
+
+def deployed_body(settings: ModelSettings, request: Request) -> dict[str, Any]:
+    """The arguments of `create` that repeat a run's call for one sample. The store knows its server."""
+    return openai_arguments(sent_body(settings, request, recorded_owner(settings) or ""))
 
 
 def completion(request: Request, text: str) -> tuple[str, bool]:
@@ -59,7 +124,9 @@ def completion(request: Request, text: str) -> tuple[str, bool]:
     prompt = request.context if isinstance(request.context, str) else ""
     if prompt.endswith("\n"):
         text = text.removeprefix("\n")
-    mid_line = prompt[-1:] not in ("", "\n")
-    if request.stop in _ENDS and (end := _ENDS[request.stop].search(text, pos=mid_line)):
+    start = int(prompt[-1:] not in ("", "\n"))  # the text continues the prompt's line
+    if not isinstance(request.context, str) and (reasoning := _REASONING.match(text)):
+        start = reasoning.end()
+    if request.stop in _ENDS and (end := _ENDS[request.stop].search(text, pos=start)):
         return text[: end.start()], True
     return text, False

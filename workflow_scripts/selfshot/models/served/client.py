@@ -1,135 +1,193 @@
-"""One call to an OpenAI-compatible server, with every failure turned into a sentence."""
+"""Calls to an OpenAI-compatible server: retried, charged for, and with every failure made a sentence."""
 
-import os
-import ssl
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import urlsplit
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any, TypeVar
 
 import msgspec
 import openai
 
 from selfshot.errors import SelfshotError
+from selfshot.models.served.bodies import openai_arguments, token_limit
+from selfshot.models.served.budget import Budget
+from selfshot.models.served.connection import Connection
+from selfshot.models.served.remedies import AGAIN, BAD_BODY, RESUME, out_of_credit, remedy
+from selfshot.models.served.responses import (
+    Choice,
+    Reply,
+    document,
+    error_field,
+    error_text,
+    read_owner,
+    read_reply,
+)
+from selfshot.models.served.storage import ledger
 from selfshot.models.settings import ModelSettings
 
-RETRIES = 6  # about 20 seconds of back-off, or as long as Retry-After says
+T = TypeVar("T")
+
+RETRIES = 6
+FIRST_WAIT, LONGEST_WAIT = 0.5, 8  # seconds: about 20 over all the retries
+LONGEST_RETRY_AFTER = 120
+TEMPLATE_TOKENS = 256  # allowed for what a chat template adds to the prompt
+
+_GATEWAY_TIMEOUTS = (408, 504, 524)  # the model may have gone on writing
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
+_REASONED_TO_THE_LIMIT = "output limit was reached"  # OpenAI's 400 for a reply that is all reasoning
 
 
-class RejectedError(SelfshotError):
-    """The server would not take this body, and might take another."""
+class CallError(SelfshotError):
+    def __init__(
+        self, message: str, *, status: int = 0, retries: int = 0, wait: float = 0, cost: int | None = 0
+    ) -> None:
+        super().__init__(message)
+        self.status, self.retries, self.wait = status, retries, wait
+        self.cost = cost  # in tokens; None if it was probably paid for but is not known
 
-
-@dataclass(frozen=True)
-class Choice:
-    text: str
-    truncated: bool
-
-
-@dataclass(frozen=True)
-class Reply:
-    """The answer to one call, as it is stored. Counts are 0 if the server gave none."""
-
-    choices: tuple[Choice, ...]
-    prompt_tokens: int
-    completion_tokens: int
-
-
-class _Message(msgspec.Struct):
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    message: _Message | None = None
-    text: str | None = None
-    finish_reason: str | None = None
-
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class _Response(msgspec.Struct):
-    choices: list[_Choice]
-    usage: _Usage | None = None
+    @property
+    def rejected(self) -> bool:
+        """The server would not take this body, and might take another."""
+        return self.status in (*BAD_BODY, 500)
 
 
 class Client:
     def __init__(self, settings: ModelSettings) -> None:
-        self._url, self._key_name = settings.base_url or "", settings.api_key_env
-        self._key = os.environ.get(self._key_name, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise SelfshotError(f"${self._key_name} holds characters that no API key has: set it again.")
-        try:
-            parts = urlsplit(self._url)
-            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            sound = False
-        if not sound or parts.username:
-            raise SelfshotError(
-                "`base_url` is not a plain http or https address: write it like http://127.0.0.1:8080/v1, "
-                f"and put any key in ${self._key_name}."
-            )
-        # Without redirects and proxies, the key and the problems go to `base_url` alone.
-        transport = openai.DefaultHttpxClient(
-            follow_redirects=False, trust_env=False, verify=ssl.create_default_context()
-        )
-        self._client = openai.OpenAI(
-            base_url=self._url, api_key=self._key or "none", max_retries=RETRIES, http_client=transport
-        )
+        self._settings = settings
+        self._server = f"The server at {settings.base_url}"
+        limit = settings.token_budget
+        self._budget = None if limit is None else Budget(limit, ledger(settings))
 
-    def send(self, body: dict[str, Any], name: str) -> Reply:
-        endpoint = self._client.chat.completions if "messages" in body else self._client.completions
+    @cached_property
+    def _connection(self) -> Connection:
+        """Made late, since stored replies need no credentials."""
+        return Connection(self._settings)
+
+    def owner(self, stopped: threading.Event) -> str:
+        """Who the server says owns its models, or "" if it will not say."""
+        return _retried(self._owner, stopped)
+
+    def send(self, body: dict[str, Any], name: str, longest: int, stopped: threading.Event) -> Reply:
+        """`longest` stands in for a reply's limit, where the body has none."""
+        # A token is at least one byte.
+        prompt = len(msgspec.json.encode(body.get("messages", body.get("prompt")))) + TEMPLATE_TOKENS
+        most = prompt + body.get("n", 1) * (token_limit(body) or longest)
+
+        def attempt() -> Reply:
+            with self._budget.reserve(most) if self._budget else nullcontext(lambda _: None) as charge:
+                try:
+                    reply = self._post(body, name)
+                except CallError as error:
+                    charge(most if error.cost is None else error.cost)
+                    raise
+                charge(reply.tokens if reply.prompt_tokens else max(reply.tokens, most))
+            return reply
+
+        return _retried(attempt, stopped)
+
+    def _owner(self) -> str:
+        try:
+            return read_owner(document(self._connection.api.models.with_raw_response.list().content))
+        except openai.APIStatusError as error:
+            if error.status_code == 503:  # it is still loading
+                raise self._refusal({}, "a list of models", 503, document(error.response.content)) from None
+        except openai.APIConnectionError as error:
+            if _never_sent(error):
+                raise self._silence(error, "a list of models") from None
+        return ""
+
+    def _post(self, body: dict[str, Any], name: str) -> Reply:
+        api = self._connection.api
+        endpoint = api.chat.completions if "messages" in body else api.completions
         # `from None`: the library's errors carry the request, and so the key.
         try:
-            raw = endpoint.with_raw_response.create(**body)
-            response = msgspec.json.decode(raw.content, type=_Response)
+            response = endpoint.with_raw_response.create(**openai_arguments(body)).http_response
         except openai.APIStatusError as error:
-            raise self._refusal(error, name) from None
-        except openai.APIConnectionError:
-            raise SelfshotError(
-                f"The server at {self._url} does not answer: start it or correct `base_url`, then run the "
-                "same command again, which pays for no stored reply twice."
-            ) from None
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            response = _Response([])
-        if not response.choices:
-            raise SelfshotError(
-                f"The server at {self._url} answered {name} with no completion: check that `base_url` is an "
-                "OpenAI-compatible address (most end in /v1), then run the same command again."
-            )
-        choices = tuple(
-            Choice((c.message.content if c.message else c.text) or "", c.finish_reason == "length")
-            for c in response.choices
-        )
-        usage = response.usage or _Usage()
-        written = usage.completion_tokens or 0
-        if raw.headers.get("server") == "llama.cpp":  # it counts the first choice alone
-            longest = body["max_tokens"]
-            per_character = written / len(choices[0].text) if choices[0].text else 1
-            written += sum(
-                longest if c.truncated else min(longest, round(per_character * len(c.text)))
-                for c in choices[1:]
-            )
-        return Reply(choices, usage.prompt_tokens or 0, written)
-
-    def _refusal(self, error: openai.APIStatusError, name: str) -> SelfshotError:
-        status = error.status_code
-        said = str(
-            error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or ""
-        )
-        if self._key:
-            said = said.replace(self._key, "[key]")
-        if status in (401, 403):
-            said, remedy = "", f"put a valid key in ${self._key_name}"  # servers quote parts of the key
-        elif status == 404 or status < 400:
-            remedy = "check `model` and `base_url` (redirects are not followed)"
-        elif status == 429:
-            remedy = "lower `concurrency` or wait, then run the same command again"
-        elif status >= 500:
-            remedy = "run the same command again once it has recovered"
+            response = error.response
+        except openai.APIConnectionError as error:
+            raise self._silence(error, name) from None
+        answer, limit = document(response.content), token_limit(body)
+        is_llama = response.headers.get("server") == "llama.cpp"
+        reply, fault = read_reply(answer, limit, counts_first_only=is_llama)
+        if not response.is_success:
+            status, fault = response.status_code, answer
+        elif reply.choices:
+            return reply
+        elif fault:
+            code = str(error_field(fault, "code"))
+            status = int(code) if code.isdecimal() and 400 <= int(code) < 600 else 200
         else:
-            remedy = "change the setting that it names, or shorten the prompt"
-        detail = " ".join([f"HTTP {status}", *said.split()])[:300]
-        kind = RejectedError if status in (400, 422, 500) else SelfshotError
-        return kind(f"The server at {self._url} refused {name} ({detail}): {remedy}.")
+            raise CallError(
+                f"{self._server} answered {name} with no completion: check that `base_url` is an "
+                f"OpenAI-compatible address (most end in /v1), then {AGAIN}.",
+                cost=reply.tokens or None,
+            )
+        all_reasoning = _REASONED_TO_THE_LIMIT in error_text(fault)
+        if all_reasoning and "n" not in body:
+            return Reply((Choice("", truncated=True),), 0, limit or 0, screened=True)
+        worked = all_reasoning or status in _GATEWAY_TIMEOUTS or (response.is_success and status // 100 != 4)
+        cost = reply.tokens or (None if worked else 0)
+        raise self._refusal(body, name, status, fault, _retry_after(response.headers), cost)
+
+    def _refusal(
+        self, body: dict[str, Any], name: str, status: int, error: Any, wait: float = 0, cost: int | None = 0
+    ) -> CallError:
+        said = "" if status == 401 else self._connection.redact(error_text(error))  # it quotes the key
+        printable = "".join(c if c.isprintable() else " " for c in said)
+        detail = " ".join([f"HTTP {status}", *printable.split()])[:300]
+        status = 502 if status == 200 else status  # an error without a code of its own
+        passing = (status in (408, 409, 429) or status >= 500) and wait <= LONGEST_RETRY_AFTER
+        return CallError(
+            f"{self._server} refused {name} ({detail}): {remedy(self._settings, body, status, error)}.",
+            status=status,
+            retries=RETRIES if passing and not out_of_credit(status, error) else 0,
+            wait=wait,
+            cost=cost,
+        )
+
+    def _silence(self, error: openai.APIConnectionError, name: str) -> CallError:
+        if isinstance(error, openai.APITimeoutError) and not _never_sent(error):
+            return CallError(
+                f"{self._server} did not answer {name} in {self._settings.request_timeout:g} seconds: "
+                f"raise `request_timeout` or lower `concurrency`, then {RESUME}.",
+                retries=1,
+                cost=None,
+            )
+        fault = (
+            "does not answer through the proxy: correct `base_url`, the proxy's variable or $NO_PROXY"
+            if self._connection.proxy
+            else "does not answer: start it or correct `base_url`"
+        )
+        cost = 0 if _never_sent(error) else None
+        return CallError(f"{self._server} {fault}, then {RESUME}.", retries=RETRIES, cost=cost)
+
+
+def _retried(attempt: Callable[[], T], stopped: threading.Event) -> T:
+    failures = 0
+    while True:
+        try:
+            return attempt()
+        except CallError as error:
+            back_off = min(FIRST_WAIT * 2**failures, LONGEST_WAIT) * random.uniform(0.75, 1)
+            failures += 1
+            if failures > error.retries or stopped.wait(error.wait or back_off):
+                raise
+
+
+def _never_sent(error: openai.APIConnectionError) -> bool:
+    """By name, since versions of `openai` differ in their HTTP library."""
+    return type(error.__cause__).__name__ in _NEVER_SENT
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """In seconds, or 0."""
+    given = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0, float(given))
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(given).timestamp() - time.time())
+    return 0

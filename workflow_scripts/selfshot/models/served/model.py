@@ -5,36 +5,38 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
-from pathlib import Path
-
-import msgspec
 
 from selfshot.files import digest
 from selfshot.journal import Journal
 from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Outcome, Request, Sample
-from selfshot.models.served.bodies import completion, request_body, sample_count
-from selfshot.models.served.budget import Budget
-from selfshot.models.served.client import Client, RejectedError, Reply
+from selfshot.models.served import storage
+from selfshot.models.served.bodies import check_options, completion, request_body, sample_count, sent_body
+from selfshot.models.served.client import CallError, Client
+from selfshot.models.served.connection import check_address
+from selfshot.models.served.probes import prompt_warnings
+from selfshot.models.served.responses import Reply
 from selfshot.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
 SAMPLES_PER_CALL = 16
-TEMPLATE_TOKENS = 256  # allowed for what a chat template adds to the prompt
+OLLAMA = "library"  # the owner of its models
 
 
 class ServedModel:
     def __init__(self, settings: ModelSettings) -> None:
+        check_address(settings)
+        check_options(settings)
         self.settings = settings
         self.capabilities = Capabilities(logprobs=False, remote=True)
-        self.calls = 0  # those paid for
+        self.key = storage.server_key(settings)
+        self.calls = 0
         self._client = Client(settings)
-        self._per_call = SAMPLES_PER_CALL
-        self.key = digest((settings.base_url or "").rstrip("/"), settings.model, settings.revision)
-        self._folder = Path(settings.store, "replies", self.key) if settings.store else None
-        ledger = self._folder / "budget.jsonl" if self._folder else None
-        self._budget = None if settings.token_budget is None else Budget(settings.token_budget, ledger)
+        self._folder = storage.replies_folder(settings)
+        self._per_call: int = (settings.request_options or {}).get("n", SAMPLES_PER_CALL) or 1
+        self._owner: str | None = None
+        self._identifying = threading.Lock()
 
     def describe(self) -> str:
         return f"{self.settings.model} at {self.settings.base_url}"
@@ -49,19 +51,51 @@ class ServedModel:
         for request in requests:
             sample_count(request.decoding)
 
+    def warnings(self, request: Request) -> list[str]:
+        """The probes are not stored: the next check must see a server that has been put right."""
+        self.check([request])
+        never = threading.Event()
+        found = prompt_warnings(request, lambda probe: self._send(probe, 0, 1, never))
+        owner = self._client.owner(never)
+        body = sent_body(self.settings, request, self._identify(never))
+        if body != sent_body(self.settings, request, owner):
+            found.append(
+                "The stored replies were made with other defaults for top-k, min-p or the repetition "
+                "penalty, and new ones match them: change `revision` to decode exactly as configured."
+            )
+        if "temperature" not in body:
+            found.append(
+                "`request_options` removes `temperature`, so the server samples at its own, "
+                "even under greedy decoding."
+            )
+        if owner == OLLAMA and "prompt" in body:
+            found.append("Ollama puts a text prompt into its chat template: set `format: chat`.")
+        return found
+
     def generate(
         self, requests: Sequence[Request], progress: Callable[[int], object] | None = None
     ) -> list[Outcome]:
         self.check(requests)
         stopped = threading.Event()
         paid: list[Reply] = []
+        errors: list[Exception] = []
+
+        def answer(request: Request) -> list[Reply]:
+            try:
+                return self._replies(request, paid, stopped)
+            except Exception as error:
+                errors.append(error)  # the first is the cause: the others were only not retried
+                stopped.set()
+                return []
+
         try:
             # Leaving the pool waits for the calls in flight, so that their replies are stored.
             with ThreadPoolExecutor(self.settings.concurrency) as pool:
                 try:
-                    futures = [pool.submit(self._replies, request, paid, stopped) for request in requests]
-                    for future in as_completed(futures):
-                        future.result()
+                    futures = [pool.submit(answer, request) for request in requests]
+                    for _ in as_completed(futures):
+                        if errors:
+                            raise errors[0]
                         if progress:
                             progress(1)
                 finally:
@@ -80,42 +114,43 @@ class ServedModel:
         key = digest(request_body(self.settings.model, request))
         journal = Journal(self._folder / key[:2] / f"{key}.jsonl", Reply) if self._folder else None
         wanted = sample_count(request.decoding)
-        try:
-            with journal or nullcontext():
-                replies = journal.read() if journal else []
-                while (have := sum(len(r.choices) for r in replies)) < wanted and not stopped.is_set():
-                    reply = self._ask(request, have, min(wanted - have, self._per_call))
-                    if journal:
-                        journal.append([reply])
-                    replies.append(reply)
-                    paid.append(reply)
-        except BaseException:
-            stopped.set()
-            raise
-        return replies
+        with journal or nullcontext():
+            stored = journal.read() if journal else []
+            replies = [reply.sound(chat=not isinstance(request.context, str)) for reply in stored]
+            dropped = _count(stored) - _count(replies)  # they keep their numbers, so that no seed repeats
+            while (have := _count(replies)) < wanted and not stopped.is_set():
+                reply = self._ask(request, have + dropped, min(wanted - have, self._per_call), stopped)
+                if journal:
+                    storage.record_owner(self.settings, self._identify(stopped))
+                    journal.append([reply])
+                replies.append(reply)
+                paid.append(reply)
+        return [reply for reply in replies if reply.choices]
 
-    def _ask(self, request: Request, first: int, count: int) -> Reply:
+    def _ask(self, request: Request, first: int, count: int, stopped: threading.Event) -> Reply:
         try:
-            return self._send(request, first, count)
-        except RejectedError:
-            if count == 1:
+            return self._send(request, first, count, stopped)
+        except CallError as error:
+            if count == 1 or not error.rejected or stopped.is_set():
                 raise
-        reply = self._send(request, first, 1)
+        reply = self._send(request, first, 1, stopped)
         self._per_call = 1  # so it was `n` that the server rejected
         return reply
 
-    def _send(self, request: Request, first: int, count: int) -> Reply:
-        body = request_body(self.settings.model, request, first, count)
-        if self._budget is None:
-            return self._client.send(body, request.name)
-        # A token is at least one byte.
-        most = (
-            len(msgspec.json.encode(request.context)) + TEMPLATE_TOKENS + count * request.decoding.max_tokens
-        )
-        with self._budget.reserve(most) as charge:
-            reply = self._client.send(body, request.name)
-            charge(reply.prompt_tokens + reply.completion_tokens or most)
-        return reply
+    def _send(self, request: Request, first: int, count: int, stopped: threading.Event) -> Reply:
+        body = sent_body(self.settings, request, self._identify(stopped), first, count)
+        return self._client.send(body, request.name, request.decoding.max_tokens, stopped)
+
+    def _identify(self, stopped: threading.Event) -> str:
+        with self._identifying:
+            if self._owner is None:
+                recorded = storage.recorded_owner(self.settings)
+                self._owner = self._client.owner(stopped) if recorded is None else recorded
+            return self._owner
+
+
+def _count(replies: list[Reply]) -> int:
+    return sum(len(reply.choices) for reply in replies)
 
 
 def _outcome(request: Request, replies: list[Reply]) -> Outcome:

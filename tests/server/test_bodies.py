@@ -1,0 +1,156 @@
+import re
+from dataclasses import replace
+
+import openai
+import pytest
+import yaml
+
+from selfshot.errors import SelfshotError
+from selfshot.models.requests import Decoding, Message, Request
+from selfshot.models.served.bodies import deployed_body
+from server import stand_ins
+from server.asking import chat, texts
+from server.mock_server import answer
+
+GREEDY = replace(chat(), decoding=Decoding("greedy"))
+
+
+@pytest.mark.parametrize(
+    ("respond", "top_p", "needed"),
+    [
+        (
+            stand_ins.openai_reasoning,
+            0.95,
+            {"max_tokens": None, "max_completion_tokens": "max_tokens", "temperature": None, "top_p": None},
+        ),
+        (stand_ins.claude, 0.95, {"top_p": None}),
+        (stand_ins.tgi, 1, {"top_p": None}),
+        (stand_ins.pydantic_without_seed, 1, {"seed": None}),
+    ],
+)
+def test_pasting_the_line_of_each_refusal_leads_to_replies(server, model, respond, top_p, needed):
+    server.respond, pasted = respond, {}
+    request = chat(samples=2, temperature=0.8, top_p=top_p, max_tokens=77)
+    for _ in needed:
+        if pasted.get("request_options") != needed:
+            with pytest.raises(SelfshotError) as error:
+                model(**pasted).generate([request])
+            pasted = yaml.safe_load(re.search("`(request_options: .*)`", str(error.value))[1])
+    assert pasted == {"request_options": needed}
+    assert len(model(**pasted).generate([request])[0].samples) == 2
+    assert server.bodies[-1].get("max_tokens", server.bodies[-1].get("max_completion_tokens")) == 77
+
+
+def test_options_are_merged_and_the_openai_package_repeats_the_call(server, model):
+    server.owner = "vllm"
+    options = {"top_p": None, "top_k": 5, "chat_template_kwargs": {"b": None, "c": 3}}
+    served = model(request_options=options, chat_template_kwargs={"a": False, "b": 2})
+    served.generate([chat()])
+    with openai.OpenAI(base_url=server.url) as client:
+        client.chat.completions.create(**deployed_body(served.settings, chat()))
+    sent, repeated = server.bodies
+    assert sent == repeated and "top_p" not in sent
+    assert (sent["top_k"], sent["min_p"], sent["chat_template_kwargs"]) == (5, 0, {"a": False, "c": 3})
+
+
+@pytest.mark.parametrize(("n", "sent"), [(None, [None] * 3), (2, [2, None])])
+def test_n_among_the_options_bounds_a_call(server, model, n, sent):
+    model(request_options={"n": n}).generate([chat(samples=3)])
+    assert [body.get("n") for body in server.bodies] == sent
+
+
+@pytest.mark.parametrize("options", [{"stream": True}, {"model": None}, {"n": 0}, {"max_tokens": "many"}])
+def test_an_option_that_would_break_the_call_is_refused(model, options):
+    with pytest.raises(SelfshotError, match=f"`{next(iter(options))}`"):
+        model(request_options=options)
+
+
+def test_what_changes_the_call_changes_the_key(server, model):
+    changes = [{}, {"request_options": {"top_k": 1}}, {"chat_template_kwargs": {"x": 1}}]
+    changes += [{"request_headers": {"X-Route": route}} for route in "ab"]
+    models = [model(**change) for change in [*changes, {"request_options": {}, "request_timeout": 5}]]
+    for one in models:
+        one.generate([chat()])
+    assert len({one.key for one in models}) == len(server.bodies) == 5
+    assert [one.calls for one in models] == [1, 1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("owner", ["vllm", "sglang"])
+def test_a_generation_config_does_not_change_the_decoding(server, model, owner):
+    server.respond, server.owner = stand_ins.vllm, owner
+    sampled, greedy = model().generate([chat(), GREEDY])
+    assert texts(sampled) == ["1 1 -1 1"]
+    assert texts(greedy)[0].split()[::3] == ["0", "1"]
+
+
+def test_a_server_of_another_kind_gets_no_field_that_it_would_refuse(server, model):
+    server.owner = "openai"
+    model().generate([chat()])
+    assert set(server.bodies[0]) == {"model", "messages", "max_tokens", "temperature", "top_p", "seed"}
+
+
+def test_a_store_from_before_stays_sampled_alike_and_check_says_so(server, model, tmp_path):
+    server.respond = stand_ins.vllm
+    model().generate([chat()])
+    next(tmp_path.rglob("owner.jsonl")).unlink()
+    server.owner = "vllm"
+    assert [texts(one) for one in model().generate([chat(), chat("new")])] == [["1 1 20 1.05"]] * 2
+    assert any("exactly as configured" in line for line in model().warnings(chat()))
+    assert not any("exactly as configured" in line for line in model(revision="2").warnings(chat()))
+
+
+@pytest.mark.parametrize(
+    ("text", "kept", "truncated"),
+    [
+        ("<think>\n```\ndraft\n```\n</think>\nx = 1\n```\nmore", "</think>\nx = 1\n", False),
+        ("<think>\n```\ndraft", "draft", True),
+    ],
+)
+def test_no_stop_applies_to_a_chats_reasoning(server, model, text, kept, truncated):
+    server.respond = lambda body: answer(body, [text], "length")
+    (sample,) = model().generate([replace(chat(), stop="fence")])[0].samples
+    assert "stop" not in server.bodies[0]
+    assert sample.completion.endswith(kept) and sample.truncated == truncated
+
+
+def shots(words):
+    turns = [Message(role, f"{role} " * words) for role in ("system", *["user", "assistant"] * 3, "user")]
+    return Request("shots", tuple(turns), "reply", Decoding("greedy"))
+
+
+@pytest.mark.parametrize(
+    ("context", "limit", "drops", "warned"),
+    [
+        (shots(100).context, 900, True, False),
+        (shots(100).context, 799, True, True),  # only one message is lost
+        (shots(100).context, 250, True, True),
+        (shots(100).context, 810, False, False),
+        ("word " * 100, 200, True, False),
+        ("word " * 100, 90, True, True),
+    ],
+    ids=range(6),
+)
+def test_a_server_that_drops_the_start_of_a_prompt_is_noticed(server, model, context, limit, drops, warned):
+    server.respond = stand_ins.with_context(limit, drops=drops)
+    found = model().warnings(replace(shots(1), context=context))
+    assert ["longer context" in line for line in found] == [True] * warned
+
+
+def test_the_next_check_sees_a_context_that_was_made_longer(server, model):
+    server.respond = stand_ins.with_context(250, drops=True)
+    assert model().warnings(shots(100))
+    server.respond = stand_ins.with_context(900, drops=True)
+    assert not model().warnings(shots(100))
+
+
+def test_check_says_when_it_cannot_tell(server, model):
+    server.respond = lambda body: (200, {"choices": answer(body)[1]["choices"]}, {})
+    assert "reports no usage" in model().warnings(shots(1))[0]
+
+
+def test_check_warns_of_a_removed_temperature_and_of_ollamas_template(server, model):
+    server.respond, server.owner = stand_ins.with_context(900, drops=True), "library"
+    temperature, template = model(request_options={"temperature": None}).warnings(
+        replace(GREEDY, context="a")
+    )
+    assert "even under greedy" in temperature and "format: chat" in template

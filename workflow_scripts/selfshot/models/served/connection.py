@@ -1,0 +1,99 @@
+"""The way to a server: its address, the credentials and the proxy."""
+
+import os
+import re
+import ssl
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
+
+import openai
+
+from selfshot.errors import SelfshotError
+from selfshot.models.settings import ModelSettings
+
+CONNECT_SECONDS = 10
+
+
+def check_address(settings: ModelSettings) -> None:
+    if not _is_http(settings.base_url or "") or urlsplit(settings.base_url).username:
+        raise SelfshotError(
+            "`base_url` is not a plain http or https address: write it like http://127.0.0.1:8080/v1, "
+            f"and put any key in ${settings.api_key_env}."
+        )
+
+
+class Connection:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._secrets: set[str] = set()
+        key = self._header_value(os.environ.get(settings.api_key_env, ""), f"${settings.api_key_env}")
+        headers = {
+            # Spelled as the library spells its own, Authorization above all, a header replaces it.
+            name.title(): self._header_value(text, f"`{name}` in `request_headers`", expand=True)
+            for name, text in (settings.request_headers or {}).items()
+        }
+        self.proxy = proxy_for(settings.base_url or "")
+        # Without redirects, the key and the problems go to `base_url` alone.
+        transport = openai.DefaultHttpxClient(
+            follow_redirects=False, trust_env=False, proxy=self.proxy, verify=ssl.create_default_context()
+        )
+        seconds = settings.request_timeout
+        self.api = openai.OpenAI(
+            base_url=settings.base_url,
+            api_key=key or "none",
+            default_headers=headers,
+            timeout=openai.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS)),
+            max_retries=0,  # the budget must see every attempt
+            http_client=transport,
+        )
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "[secret]")
+        return re.sub(r"(?<!\S)\S*\*{3}\S*", "[secret]", text)  # a key with its middle masked
+
+    def _header_value(self, text: str, source: str, *, expand: bool = False) -> str:
+        def variable(match: re.Match[str]) -> str:
+            if not os.environ.get(match[1]):
+                raise SelfshotError(f"{source} needs ${match[1]}, which is not set: export it.")
+            return self._header_value(os.environ[match[1]], f"${match[1]}")
+
+        value = (re.sub(r"\$\{(\w+)\}", variable, text) if expand else text).strip()
+        if not (value.isascii() and value.isprintable()):
+            raise SelfshotError(f"{source} holds characters that no HTTP header can carry: set it again.")
+        # A server may quote the token without its scheme. Hiding "1" would only garble its message.
+        self._secrets |= {part for part in (value, value.rpartition(" ")[2]) if len(part) > 3}
+        return value
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for an address. This machine is always reached directly."""
+    parts, proxies = urlsplit(url), getproxies_environment()
+    host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    exempt = ["localhost", "127.0.0.0/8", "::1", "0.0.0.0", "::", *proxies.get("no", "").lower().split(",")]
+    scheme = parts.scheme if parts.scheme in proxies else "all"
+    if scheme not in proxies or any(_covers(entry.strip(), host, port) for entry in exempt):
+        return None
+    proxy = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
+    if not _is_http(proxy):
+        raise SelfshotError(
+            f"${scheme.upper()}_PROXY is not an http or https address: correct it, "
+            f"or add {host} to $NO_PROXY."
+        )
+    return proxy
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry.strip("[]"), strict=False)
+    domain = entry.removesuffix(f":{port}").lstrip("*.")
+    return entry == "*" or (bool(domain) and f".{host}".endswith(f".{domain}"))
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

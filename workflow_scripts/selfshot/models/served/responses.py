@@ -1,0 +1,150 @@
+"""What a server's JSON says: completions, their cost, or an error."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+_CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
+_FAILED = {"error", "abort", "insufficient_system_resource"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    text: str
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The answer to one call, as it is stored. Counts are 0 if the server gave none."""
+
+    choices: tuple[Choice, ...]
+    prompt_tokens: int
+    completion_tokens: int
+    screened: bool = False  # known to hold no error, which version 0.1 stored as an empty text
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def sound(self, *, chat: bool) -> "Reply":
+        """Without what looks like a stored error. Continuing a text, a model may really stop at once."""
+        if self.screened or (self.completion_tokens and not chat):
+            return self
+        return replace(self, choices=tuple(one for one in self.choices if one.text or one.truncated))
+
+
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: Any = None
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part | str] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+    @property
+    def fault(self) -> Any:
+        if self.error or (self.finish_reason or "").lower() in _FAILED:
+            return self.error or f"it finished with {self.finish_reason}"
+        return None
+
+    @property
+    def answer(self) -> str:
+        """Reasoning, whether in a part or in a field of its own, is not the answer."""
+        content = (self.message.content if self.message else self.text) or ""
+        if isinstance(content, list):
+            parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
+            content = "".join(str(part.text or "") for part in parts if part.type in ("text", "output_text"))
+        return _well_formed(content)
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+def document(content: bytes) -> Any:
+    """The JSON, or else the text. A reply may be cut within a character, which msgspec refuses."""
+    text = content.decode(errors="replace")
+    try:
+        return json.loads(text, strict=False)
+    except ValueError:
+        return text
+
+
+def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tuple[Reply, Any]:
+    """Return the choices that did not fail, and any error that came with them."""
+    fields = answer if isinstance(answer, dict) else {}
+    usage = _read(fields.get("usage"), _Usage) or _Usage()
+    prompt, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
+    if prompt and usage.total_tokens:  # some servers count reasoning only there
+        written = max(written, usage.total_tokens - prompt)
+    if fields.get("error") or fields.get("object") == "error":
+        return Reply((), prompt, written), fields
+    given: list[_Choice] = _read(fields.get("choices"), list[_Choice]) or []
+    # Some servers say "stop" although the reasoning took every token.
+    used_up = limit is not None and written >= limit * len(given)
+    choices = tuple(
+        Choice(one.answer, (one.finish_reason or "").lower() in _CUT_OFF or (used_up and not one.answer))
+        for one in given
+        if not one.fault and one != _Choice()
+    )
+    if counts_first_only and choices:
+        per_character = written / len(choices[0].text) if choices[0].text else 1
+        for choice in choices[1:]:
+            estimate = round(per_character * len(choice.text))
+            written += estimate if limit is None else limit if choice.truncated else min(limit, estimate)
+    return Reply(choices, prompt, written, screened=True), next((c.fault for c in given if c.fault), None)
+
+
+def read_owner(answer: Any) -> str:
+    """The `owned_by` in a list of models, by which vLLM, SGLang, llama.cpp and Ollama are known."""
+    match answer:
+        case {"data": [{"owned_by": str(owner)}, *_]}:
+            return _well_formed(owner)
+    return ""
+
+
+def error_text(error: Any) -> str:
+    """The words of an error, however it is nested."""
+    match error:
+        case {"loc": list(place), "msg": message}:  # pydantic's, which also repeats the input
+            return error_text(f"{'.'.join(map(str, place))}: {message}")
+        case dict():
+            inner = next((error[name] for name in ("error", "message", "detail") if error.get(name)), None)
+            return error_text(inner or str(error))
+        case list():
+            return "; ".join(map(error_text, error))
+    return _well_formed(str(error or ""))
+
+
+def error_field(error: Any, name: str) -> Any:
+    """An error's `code` or `param`."""
+    match error:
+        case {"error": dict(inner)} | [inner, *_]:
+            return error_field(inner, name)
+        case dict():
+            return error.get(name)
+    return None
+
+
+def _read(value: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        return None
+
+
+def _well_formed(text: str) -> str:
+    """Half a surrogate pair can be neither stored nor printed."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
