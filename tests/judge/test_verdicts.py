@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from selfshot.errors import SelfshotError
 from selfshot.judge import Verdict
 from selfshot.judge.comparison import same_output
 from selfshot.judge.guest import values
-from selfshot.problems import Calls, Inputs, Pytest, Script, Stdin
+from selfshot.problems import Calls, Inputs, ProblemSettings, Pytest, Script, Stdin, load_problems
 
 TESTS = "def check(candidate):\n    assert candidate(1) == 2\n    assert candidate(2) == 4\n"
 ANYTHING = """
@@ -219,6 +220,11 @@ def test_a_stdin_program_fails_on_its_first_bad_case(bench):
         ("1000000000000000000", "1000000000000000001", False),
         ("1000000000000000000", "1000000000000000001.0", False),
         ("9" * 5000, "9" * 4999 + "8", False),
+        ("123456789012.345678", "123456789012.3457", True),
+        ("1500000000000.000", "1500000000000.25", True),
+        ("1.5e20", "150000000000000016384", True),
+        ("123456789012.5", "123457789012.5", False),
+        ("5000050000.0", "5000050001", False),
         ("1.0", "nan", False),
         ("1.0", "1e999999999", False),
     ],
@@ -240,6 +246,10 @@ def test_output_is_compared_by_token(expected, actual, same):
         ("10**400", 10**400, True),
         ("10**400 + 1", 10**400, False),
         ("1e18", 10**18 + 1, False),
+        ("1e12 + 0.25", 1e12 + 0.5, True),
+        ("1e12 + 1", 1e12, False),
+        ("float('inf')", 1e12, False),
+        ("[range(2), iter([2])]", [[0, 1], [2]], True),
         ("Any()", 1, False),
         ("[AnyInt()]", [1, 1], False),
     ],
@@ -277,6 +287,54 @@ def test_the_reference_supplies_answers_and_base_and_plus_are_told_apart(bench):
     assert (judge("[x / 3]").test, judge("[x / 3]").base_passed) == ("f(-1)", True)
     assert (judge("[0.333]").test, judge("[0.333]").base_passed) == ("f(1)", False)
     assert judge("(1 / 3,)").result == "wrong answer"
+
+
+@pytest.mark.parametrize(
+    "value", ["map(int, x)", "range(1, 3)", "(n for n in x)", "deque(x)", "__import__('numpy').array(x)"]
+)
+@pytest.mark.parametrize("shape", ["{}", "[{}]"])
+def test_only_a_list_passes_for_the_references_list(bench, value, shape):
+    listed, other = (f"from collections import deque\nf = lambda x: {shape.format(v)}" for v in ("x", value))
+    tests = Inputs(("[[1, 2]]",), (), atol=1e-6)
+    assert bench.run(other, tests, reference=listed).result == "wrong answer"
+    assert bench.run(other, tests, reference=other).passed
+
+
+@pytest.mark.parametrize(
+    ("program", "tests"),
+    [
+        ("check = abs\nf = lambda x: check(x)", "def check(candidate):\n    assert candidate(-1) == 1"),
+        (
+            "from random import random\nf = lambda: random() < 1",
+            "import random\nassert f() and random.random()",
+        ),
+        ("f = lambda: pow(2, 3, 5)", "from math import *\nassert f() == 3"),
+        ("n = 2\nf = lambda x: n * x", "for n in range(3):\n    assert f(n) == 2 * n"),
+        ("f = lambda: math.e", "import math\nassert f() > 2"),
+        ("n = 0\ndef f():\n    global n\n    n += 1", "f()\nassert n == 1"),
+        ("n = 0\nf = lambda: n", "def put():\n    global n\n    n = 1\nput()\nassert f() == 1"),
+        ("RATE = 2\nf = lambda: RATE", "RATE = 3\nassert f() == 3"),
+    ],
+)
+def test_tests_replace_no_name_of_the_programs_own(bench, program, tests):
+    assert bench.run(program, tests, stub="RATE = 2\n").passed
+
+
+@pytest.mark.parametrize(
+    ("inputs", "kinds"),
+    [
+        ([[{"1": 0, "-2": 0}], [{}]], ["int", ""]),
+        ([[{"1": 0}], [{"a": 0}]], ["str", "str"]),
+        ([[{"01": 0}]], ["str"]),
+        ([[{"a": 0}, [{"3": 0}]]], ["int"]),
+    ],
+)
+def test_apps_arguments_get_their_integer_keys_back(bench, tmp_path, inputs, kinds):
+    row = {"id": 1, "question": "?", "input_output": {"fn_name": "f", "inputs": inputs, "outputs": kinds}}
+    (path := tmp_path / "apps.jsonl").write_text(json.dumps(row))
+    [problem] = load_problems(ProblemSettings(str(path)))
+    program = "f = lambda d, rest=(): ''.join({type(k).__name__ for k in [d, *rest][-1]})"
+    assert bench.run(program, problem.tests).passed
 
 
 def test_a_checker_accepts_any_right_answer(bench):

@@ -1,3 +1,4 @@
+import ast
 import gzip
 import json
 import sys
@@ -268,8 +269,26 @@ def test_indentation_is_converted_outside_strings_only():
         fit_indentation(prompt, '\tif x:\n\t\treturn """\n\tdata"""\n')
         == '    if x:\n        return """\n\tdata"""\n'
     )
-    for fitting in "    if x:\n      return 1\n", "\ndef double(x):\n  return 1\n", "   return 1\n":
+    for fitting in "    if x:\n      return 1\n", "\ndef double(x):\n  return 1\n":
         assert fit_indentation(prompt, fitting) == fitting
+    in_a_loop = "def f(x):\n    for y in x:\n        x = y\n"
+    assert fit_indentation(in_a_loop, "        return x\n") == "        return x\n"
+
+
+@pytest.mark.parametrize("own", ["    ", "   ", "\t"])
+@pytest.mark.parametrize("method", [False, True])
+@pytest.mark.parametrize(
+    ("first", "step"), [*((" " * n, " " * n) for n in (1, 2, 3, 5, 8)), (" " * 8, "    ")]
+)
+def test_a_body_indented_by_any_width_joins_its_prompt(own, method, first, step):
+    def body(margin, step):
+        lines = ["for y in x:", f"{step}if y:", f"{step * 2}return (y,\n 1)", "# no", 'return """\n   s"""']
+        return "".join(f"{margin}{line}\n" for line in lines) + "def g():\n    if 1:\n        return 2\n"
+
+    outer = own * method
+    prompt = "class A:\n" * method + f'{outer}def f(x):\n{outer}{own}"""Doc."""\n'
+    fitted = fit_indentation(prompt, body(step * method + first, step))
+    assert ast.dump(ast.parse(prompt + fitted)) == ast.dump(ast.parse(prompt + body(outer + own, own)))
 
 
 def test_a_hugging_face_dataset_is_read_with_its_splits(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-TOLERANCE = Decimal("1e-5")
+TOLERANCE, RELATIVE_TOLERANCE = Decimal("1e-5"), Decimal("1e-6")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]{1,3})?")
 
@@ -23,7 +23,16 @@ def _same_token(expected: str, actual: str) -> bool:
     tokens = expected, actual
     if all(map(_INTEGER.fullmatch, tokens)) or not all(len(t) < 999 and _NUMBER.fullmatch(t) for t in tokens):
         return False
-    return abs(Decimal(expected) - Decimal(actual)) <= TOLERANCE  # a float would lose a long number's end
+    wanted, given = map(Decimal, tokens)  # a float would lose a long number's end
+    return abs(wanted - given) <= (TOLERANCE if _INTEGER.fullmatch(expected) else _tolerance(wanted, given))
+
+
+def _tolerance(expected: Decimal, actual: Decimal) -> Decimal:
+    """Relative for a large decimal. Whole numbers that a float holds exactly differ by no rounding."""
+    if not (expected.is_finite() and actual.is_finite()):
+        return TOLERANCE
+    whole = abs(expected) < 2**53 and all(number == number.to_integral() for number in (expected, actual))
+    return TOLERANCE if whole else max(TOLERANCE, RELATIVE_TOLERANCE * abs(expected))
 
 
 def same_json(expected: Any, actual: Any) -> bool:
@@ -37,7 +46,9 @@ def same_json(expected: Any, actual: Any) -> bool:
     if isinstance(expected, dict) and isinstance(actual, dict):
         keyed = {str(key): value for key, value in actual.items()}
         return expected.keys() == keyed.keys() and all(same_json(expected[key], keyed[key]) for key in keyed)
-    if isinstance(expected, float) or isinstance(actual, float):
+    if isinstance(expected, float) and isinstance(actual, int | float):
+        return _close(expected, actual, float(_tolerance(Decimal(expected), Decimal(actual))), 0)
+    if isinstance(actual, float):
         return _close(expected, actual, float(TOLERANCE), 0)
     return bool(expected == actual)
 

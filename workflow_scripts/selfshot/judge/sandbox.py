@@ -60,6 +60,7 @@ class Job(msgspec.Struct, frozen=True):
     preamble: str = ""
     tests: str = ""  # script
     compiled: bytes = b""  # the same tests, if the guest can read this interpreter's code
+    shared: tuple[str, ...] = ()  # script: the program's variables that the tests may set
     wildcards: tuple[str, ...] = ()  # script and pytest
     function: str | None = None  # calls
     arguments: tuple[str, ...] = ()

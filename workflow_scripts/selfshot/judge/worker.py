@@ -86,7 +86,7 @@ class Worker:
         self._check_imports(_foreign(stub_imports(problem.stub), local))
         match problem.tests:
             case Script() as tests:
-                return self._script(job, tests, problem.entry_point)
+                return self._script(job.using(shared=_variables(problem.stub)), tests, problem.entry_point)
             case Pytest() as tests:
                 return self._pytest(job, tests)
             case Stdin() as tests:
@@ -230,6 +230,10 @@ class Worker:
                     f"the checker refuses an expected answer with {control.detail or control.result}"
                 )
         return count
+
+
+def _variables(stub: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"^(\w+) *(?::.*)?=", stub, re.M))
 
 
 def _foreign(imports: Sequence[str], local: set[str]) -> tuple[str, ...]:

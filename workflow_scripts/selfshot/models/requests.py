@@ -1,15 +1,16 @@
 """What an experiment asks of a model, local or served, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from selfshot.errors import SelfshotError
+from selfshot.problems import Task
 from selfshot.settings import Settings, setting
 
-# Where a sample ends, besides end-of-text.
+# Where a sample ends, besides end-of-text. A fence within a thinking model's reasoning does not count.
 #   dedent  before the first non-whitespace character in column 0: the end of a function's body
 #   fence   before a line that starts with ```: the context has opened the code fence
-#   reply   after the reply's first fenced block closes; the text keeps both fences
+#   reply   after the fence that completes the task's program or, with no task, closes the first block
 #   none    nowhere else
 Stop = Literal["dedent", "fence", "reply", "none"]
 Method = Literal["hpb", "sampling", "greedy"]
@@ -69,6 +70,7 @@ class Request:
     context: str | tuple[Message, ...]  # text to continue, or a chat
     stop: Stop
     decoding: Decoding
+    task: Task | None = field(default=None, repr=False)  # whose program a "reply" is to hold
 
     def __post_init__(self) -> None:
         if self.stop not in get_args(Stop):

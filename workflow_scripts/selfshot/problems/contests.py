@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from selfshot.problems.humaneval import SITE_IMPORTS
+from selfshot.problems.keys import with_integer_keys
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, unix
 from selfshot.problems.task import Example, fenced_prompt, with_stub
@@ -46,7 +47,7 @@ def read_apps(row: Row) -> Problem:
         stop="fence",
         statement=statement,
         tests=(
-            Calls(tuple(Case(_arguments(given), json.dumps(wanted)) for given, wanted in pairs), checker)
+            Calls(_calls(pairs), checker)
             if function
             else Stdin(tuple(Case(_lines(given), _lines(wanted)) for given, wanted in pairs), checker)
         ),
@@ -102,8 +103,9 @@ def _lines(value: object) -> str:
     return unix("".join(f"{line}\n" for line in value) if isinstance(value, list) else str(value))
 
 
-def _arguments(value: object) -> str:
-    return json.dumps(value if isinstance(value, list) else [value])
+def _calls(pairs: list[tuple[Any, Any]]) -> tuple[Case, ...]:
+    calls = with_integer_keys([given if isinstance(given, list) else [given] for given, _ in pairs])
+    return tuple(Case(json.dumps(c), json.dumps(wanted)) for c, (_, wanted) in zip(calls, pairs, strict=True))
 
 
 def _site(url: str) -> str | None:

@@ -1,52 +1,35 @@
 """Join a function's body to a prompt that is indented in another style."""
 
-import ast
-import io
 import re
-import tokenize
-from contextlib import suppress
 from functools import lru_cache
 
-_UNITS = ("    ", "  ", "\t")
-_FIRST_CODE = re.compile(r"^([ \t]*)([^\s#].*)", re.MULTILINE)
+from selfshot.problems.lexing import OPAQUE, line_starts, reindented
+from selfshot.problems.statements import DEFINITIONS, compiles, parse
 
 
 def fit_indentation(prompt: str, completion: str) -> str:
-    """Convert between tabs, two spaces and four. A completion that already fits is never changed."""
-    first = _FIRST_CODE.search(completion)
-    if not first or not prompt.endswith("\n"):
-        return completion
+    """Convert from tabs or any number of spaces. A completion that already fits is never changed."""
     wanted, depth = _body_indentation(prompt)
-    given = next((unit for unit in _UNITS if first[1] == unit * depth), wanted)
-    starts_a_sibling = first[1] == wanted * (depth - 1) and first[2].startswith(("def ", "async def ", "@"))
-    if not depth or given == wanted or starts_a_sibling:
+    lines = line_starts(completion)
+    if not depth or not lines or not prompt.endswith("\n") or (given := lines[0][1]) in ("", wanted):
         return completion
-    in_strings = _string_lines(completion)
-    leading = re.compile(f"^(?:{given})+")
-    return "\n".join(
-        line if number in in_strings else leading.sub(lambda run: run[0].replace(given, wanted), line)
-        for number, line in enumerate(completion.split("\n"), 1)
-    )
+    sibling = completion.startswith(("def ", "async def ", "@"), lines[0][0] + len(given))
+    if (sibling or given.startswith(wanted)) and compiles(prompt + completion):
+        return completion
+    old, new = (margin[: len(margin) // depth] for margin in (given, wanted))
+    if (old * depth, new * depth) == (given, wanted) and not any(m.replace(old, "") for _, m in lines):
+        pattern = rf"{OPAQUE}|(?P<run>(?<![^\n])(?:{old})+)"
+        return re.sub(pattern, lambda run: run[0].replace(old, new) if run["run"] else run[0], completion)
+    # Its levels are of unequal width, so the body is moved as one.
+    end = next((offset for offset, margin in lines if not margin.startswith(given)), len(completion))
+    return reindented(completion[:end], given, wanted) + completion[end:]
 
 
 @lru_cache(maxsize=4096)
 def _body_indentation(prompt: str) -> tuple[str, int]:
-    """Return the unit and the depth at which the prompt's last statement stands."""
-    try:
-        body, depth = ast.parse(prompt).body, 0
-    except (SyntaxError, ValueError):
-        return "", 0
-    while body and isinstance(body[-1], ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    """Return the indentation and the depth at which the prompt's last statement stands."""
+    body, depth = tree.body if (tree := parse(prompt)) else [], 0
+    while body and isinstance(body[-1], DEFINITIONS):
         body, depth = body[-1].body, depth + 1
-    indentation = prompt.split("\n")[body[-1].lineno - 1][: body[-1].col_offset] if depth else ""
-    return next(((unit, depth) for unit in _UNITS if indentation == unit * depth), ("", 0))
-
-
-def _string_lines(code: str) -> set[int]:
-    """Return the lines that begin inside a string, whose leading whitespace is data."""
-    lines: set[int] = set()
-    # In brackets, the tokenizer leaves indentation alone.
-    with suppress(tokenize.TokenError, SyntaxError, ValueError):
-        for token in tokenize.generate_tokens(io.StringIO(f"({code}\n)").readline):
-            lines.update(range(token.start[0] + 1, token.end[0] + 1))
-    return lines
+    margin = prompt.split("\n")[body[-1].lineno - 1][: body[-1].col_offset] if depth else ""
+    return (margin, depth) if margin.isspace() else ("", 0)

@@ -1,141 +1,161 @@
-"""Python code as top-level statements, to choose among and put together again."""
+"""Python code as top-level statements, each with the names that it binds, uses and changes."""
 
 import ast
-import builtins
+import importlib
+import re
+import symtable
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, cached_property
 
-_EXAMPLE_NAMES = {"print", "input", "unittest", "doctest", "pytest"}
+from selfshot.problems.lexing import chunks
+
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
+IMPORTS = (ast.Import, ast.ImportFrom)
+ANY_NAME = "*"  # what a star import binds, if its module is not known
+
+_UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+_HEAD = re.compile(r"^(?:(?:async def|def|class) +(\w+)|(\w+) *=)", re.M)
+# Importing these has no effect, so they can be asked what a star stands for.
+_KNOWN_MODULES = """array bisect builtins cmath collections copy dataclasses datetime decimal enum fractions
+    functools heapq io itertools json math operator os queue random re statistics string sys time typing"""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Statement:
-    """A top-level statement, with the comments and blank lines before it."""
+    text: str  # flush left, with the comments and blank lines before it
+    node: ast.AST  # a Module for a line of several, and an empty one for text that does not parse
+    margin: str = ""  # its indentation where it was found
 
-    node: ast.stmt
-    text: str
-    binds: frozenset[str]
-    uses: frozenset[str]
+    @classmethod
+    def of(cls, text: str, margin: str = "") -> "Statement":
+        tree = parse(text) or ast.Module([], [])
+        return cls(text.removesuffix("\n") + "\n", tree.body[0] if len(tree.body) == 1 else tree, margin)
+
+    @property
+    def broken(self) -> bool:
+        return isinstance(self.node, ast.Module) and not self.node.body
+
+    @cached_property
+    def binds(self) -> frozenset[str]:
+        if self.broken:
+            return frozenset(head[1] or head[2] for head in list(_HEAD.finditer(self.text))[:1])
+        own = {s.get_name() for table in self._scopes[:1] for s in table.get_symbols() if s.is_local()}
+        stars = (n for n in self.run_at_once if isinstance(n, ast.ImportFrom) and n.names[0].name == "*")
+        return frozenset(own.union(*(_exports(n.module or "") for n in stars)) - self._augmented)
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        """The module's names that it reads, at once or when what it defines is called."""
+        return self._augmented.union(
+            s.get_name()
+            for depth, table in enumerate(self._scopes)
+            for s in table.get_symbols()
+            if s.is_referenced() and (not depth or (s.is_global() and not s.is_local()))
+        )
+
+    @cached_property
+    def declares(self) -> frozenset[str]:
+        """The names that it binds through `global`."""
+        return frozenset(name for n in ast.walk(self.node) if isinstance(n, ast.Global) for name in n.names)
+
+    @cached_property
+    def changes(self) -> frozenset[str]:
+        """The module's names whose values it may alter."""
+        return (altered(self.node) & self.uses) | self._augmented | self.declares
+
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        return frozenset(n.attr for n in ast.walk(self.node) if isinstance(n, ast.Attribute))
+
+    @cached_property
+    def run_at_once(self) -> list[ast.AST]:
+        return list(own_nodes([self.node]))
+
+    @property
+    def returns(self) -> bool:
+        """Can it stand only inside a function?"""
+        return any(isinstance(n, ast.Return | ast.Yield | ast.YieldFrom) for n in self.run_at_once)
+
+    @cached_property
+    def _augmented(self) -> frozenset[str]:
+        """The names that it only ever binds as `n += 1` does."""
+        targets = {n.target for n in self.run_at_once if isinstance(n, ast.AugAssign)}
+        stored = [n for n in self.run_at_once if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        return frozenset(n.id for n in stored) - {n.id for n in stored if n not in targets}
+
+    @cached_property
+    def _scopes(self) -> list[symtable.SymbolTable]:
+        tables = []
+        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+            tables.append(symtable.symtable(self.text, "", "exec"))
+        for table in tables:  # which grows
+            tables += table.get_children()
+        return tables
 
 
-def parse(code: str) -> ast.Module | int:
-    """Return the tree, or the number of the line at fault."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except SyntaxError as error:
-        return error.lineno or 1
-    except (ValueError, RecursionError, MemoryError):
-        return 1
+def parse(code: str) -> ast.Module | None:
+    with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+        return ast.parse(code)
+    return None
+
+
+def compiles(code: str) -> bool:
+    """Stricter than `parse`, which allows a `return` outside a function."""
+    with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
+        return bool(compile(code, "", "exec", dont_inherit=True))
+    return False
 
 
 def split(code: str) -> list[Statement]:
-    """Split code into top-level statements, up to the first that does not parse."""
-    lines = code.split("\n")
-    while isinstance(tree := parse("\n".join(lines)), int):
-        starts = [i for i, line in enumerate(lines[:tree]) if line[:1].strip()]
-        del lines[starts[-1] if starts else 0 :]
-    statements, done = [], 0
-    for node in tree.body:
-        end = node.end_lineno or node.lineno
-        binds = {node.name} if isinstance(node, DEFINITIONS) else _assigned(node)
-        text = "".join(line + "\n" for line in lines[done:end])
-        statements.append(Statement(node, text, frozenset(binds), frozenset(_used(node))))
-        done = end
-    return statements
+    return [Statement.of(text, margin) for margin, text in chunks(code)]
 
 
-def _assigned(node: ast.AST) -> set[str]:
-    inner = list(ast.walk(node))
-    imported = {(n.asname or n.name).partition(".")[0] for n in inner if isinstance(n, ast.alias)} - {"*"}
-    return imported | {n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+def joined(statements: Iterable[Statement]) -> str:
+    return "".join(s.text for s in statements)
 
 
-def _used(node: ast.AST) -> set[str]:
-    """The module's names that a statement mentions. A function's own are left out."""
-    if isinstance(node, ast.ClassDef):
-        return {name for part in ast.iter_child_nodes(node) for name in _used(part)}
-    inner = list(ast.walk(node))
-    names = {n.id for n in inner if isinstance(n, ast.Name)}
-    if not isinstance(node, FUNCTIONS):
-        return names
-    own = _assigned(node) | {n.arg for n in inner if isinstance(n, ast.arg)}
-    shared = {name for n in inner if isinstance(n, ast.Global) for name in n.names}
-    return names - own | shared | _used(node.args)
+def bound_by(statements: Iterable[Statement]) -> set[str]:
+    return {name for s in statements for name in s.binds | s.declares}
 
 
-def defines(node: ast.stmt, entry: str) -> bool:
-    if isinstance(node, ast.ClassDef) and node.name != entry:
-        return any(defines(member, entry) for member in node.body)
-    return isinstance(node, DEFINITIONS) and node.name == entry
+def used_by(statements: Iterable[Statement]) -> set[str]:
+    return {name for s in statements for name in s.uses}
 
 
-def implements(node: ast.stmt, entry: str) -> bool:
-    """Tell a solution from a mere quotation of the stub."""
-    if isinstance(node, ast.Assign):
-        return isinstance(node.value, ast.Lambda) and ast.unparse(node.targets[0]) == entry
-    if isinstance(node, ast.ClassDef):
-        return node.name == entry or any(implements(member, entry) for member in node.body)
-    if not isinstance(node, FUNCTIONS) or node.name != entry:
-        return False
-    return not all(
-        isinstance(s, ast.Pass) or (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-        for s in node.body
-    )
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk, but not into functions and classes."""
+    pending = list(roots)
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, (*DEFINITIONS, ast.Lambda)):
+            pending += ast.iter_child_nodes(node)
 
 
-def without_examples(statements: list[Statement], entry: str) -> list[Statement]:
-    """Drop what tries the solution out: a model's wrong assertion must not fail its right function."""
-    tainted = {entry, *_EXAMPLE_NAMES}
-    wanted = {name for s in statements if isinstance(s.node, DEFINITIONS) for name in s.uses} - tainted
-    kept = []
-    for s in statements:
-        if isinstance(s.node, _IMPORTS):
-            example = bool(s.binds & {entry, "pytest", "Solution"})
-        elif isinstance(s.node, DEFINITIONS):
-            example = "pytest" in s.uses
-            if defines(s.node, entry) or s.uses & (tainted - {"print"}):
-                tainted |= s.binds
-        elif entry in s.binds:
-            example = False
-        else:
-            guard = isinstance(s.node, ast.If) and "__name__" in s.uses
-            stray_word = isinstance(s.node, ast.Expr) and isinstance(s.node.value, ast.Name)
-            example = guard or stray_word or isinstance(s.node, ast.Assert) or bool(s.uses & tainted)
-            if example:
-                tainted |= s.binds
-                example = guard or not s.binds & wanted
-        if not example:
-            kept.append(s)
-    return kept
+def altered(tree: ast.AST) -> frozenset[str]:
+    """The names behind each `a[i] = x`, `a.b = x`, `a.sort()` and `heapify(a)`."""
+    places: list[ast.expr] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+                places.append(node)
+            case ast.Expr(ast.Call(function, arguments)):
+                places += [function, *arguments[:1]] if isinstance(function, ast.Attribute) else arguments
+    names = set()
+    for place in places:
+        while isinstance(place, ast.Attribute | ast.Subscript | ast.Call):
+            place = place.func if isinstance(place, ast.Call) else place.value
+        if isinstance(place, ast.Name):
+            names.add(place.id)
+    return frozenset(names)
 
 
-def needed(others: list[Statement], solution: list[Statement], bound: set[str]) -> list[Statement]:
-    """Find the imports and helpers that the solution uses but that stand in other blocks."""
-    providers = {
-        name: i
-        for i, s in enumerate(others)
-        for name in s.binds - bound
-        if isinstance(s.node, (*DEFINITIONS, *_IMPORTS)) or not hasattr(builtins, name)
-    }
-    wanted, found = [name for s in solution for name in s.uses], set()
-    while wanted:
-        if (i := providers.pop(wanted.pop(), None)) is not None:
-            found.add(i)
-            wanted += others[i].uses
-    return [others[i] for i in sorted(found)]
-
-
-def merged(given: list[Statement], written: list[Statement]) -> list[Statement]:
-    """The stub's statements come first, except that each waits for the written ones that it uses."""
-    places = {name: i for i, s in enumerate(written) for name in s.binds}
-    placed = list(enumerate(written))
-    for s in given:
-        place = max((places.get(name, -1) for name in s.uses), default=-1)
-        places = dict.fromkeys(s.binds, place) | places
-        placed.append((place, s))
-    placed.sort(key=lambda pair: (getattr(pair[1].node, "module", "") != "__future__", pair[0]))
-    return [s for _, s in placed]
+@cache
+def _exports(module: str) -> frozenset[str]:
+    if module not in _KNOWN_MODULES.split():
+        return frozenset({ANY_NAME})
+    names = vars(importlib.import_module(module))
+    return frozenset(names.get("__all__") or (name for name in names if not name.startswith("_")))

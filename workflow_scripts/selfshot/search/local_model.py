@@ -3,10 +3,12 @@
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.journal import Journal
 from selfshot.models.backend import Capabilities
@@ -50,7 +52,8 @@ class LocalModel:
     @property
     def key(self) -> str:
         settings = self.settings
-        return digest(ENGINE_VERSION, settings.revision, settings.dtype, settings.indentation_fill)
+        options = [settings.chat_template_kwargs] if settings.chat_template_kwargs else []
+        return digest(ENGINE_VERSION, settings.revision, settings.dtype, settings.indentation_fill, *options)
 
     @property
     def calls(self) -> int:
@@ -120,7 +123,7 @@ class LocalModel:
         if not isinstance(text, str):
             from selfshot.models.local.loading import render_chat
 
-            text = render_chat(self._chat_tokenizer, text)
+            text = render_chat(self._chat_tokenizer, text, self.settings.chat_template_kwargs or {})
         return Tree(request, text, self._vocabulary, fill=self.settings.indentation_fill)
 
     def _job(self, tree: Tree) -> Pending:
@@ -148,7 +151,10 @@ class LocalModel:
         with journal:
             if not (cards := journal.read()):
                 journal.append(cards := [self._describe()])
-        return Vocabulary(cards[0])
+            elif cards[-1].beginning is None:
+                with suppress(SelfshotError):  # a store still answers when its model is gone
+                    journal.append(cards := [self._describe()])
+        return Vocabulary(cards[-1])
 
     def _describe(self) -> ModelCard:
         from selfshot.models.local.loading import describe

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from selfshot.errors import SelfshotError
 from selfshot.models.local.queries import Prefix
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.requests import Request, Sample
+from selfshot.problems.replies.reasoning import opened_by
 from selfshot.search.stop import end_of
 
 MAX_CHARACTERS_PER_TOKEN = 200  # far above any real text: a longer context is refused before it is encoded
@@ -42,6 +44,8 @@ class Tree:
         # A chat template ends where the model was trained to begin, and a server would not heal it.
         self._healed = b"" if chat or len(self.tokens) == 1 else vocabulary.texts.get(self.tokens[-1], b"")
         self._last_line = text.rpartition("\n")[2].encode()
+        # Reasoning that the template opens keeps its tag, so that a reply cut off in it is known for that.
+        self._opening = opened_by(text).encode() if chat else b""
         self.fills = (
             fill
             and vocabulary.spends_a_token_per_space
@@ -49,11 +53,12 @@ class Tree:
             and _BLOCK_INDENT.findall(text)[-1:] == ["    "]
         )
         self.heals = bool(self._healed)
+        self._end_of = partial(end_of, stop=request.stop, starts_line=not self._last_line, task=request.task)
 
     def root(self) -> Node:
         prefix = Prefix.of(self.tokens[:-1] if self.heals else self.tokens)
         prefix.is_node = True
-        return Node(prefix, b"", 0.0, 0)
+        return Node(prefix, self._opening, 0.0, 0)
 
     def allowed(self, node: Node) -> Sequence[int] | None:
         return self._vocabulary.starting_with(self._healed) if self.heals and not node.depth else None
@@ -67,7 +72,7 @@ class Tree:
     def child(self, node: Node, token: int, logprob: float) -> Node:
         piece = self._vocabulary.texts.get(token)  # None for a special token
         text = node.text + (piece or b"")[0 if node.depth else len(self._healed) :]
-        end = len(text) if piece is None else end_of(text, self.request.stop, starts_line=not self._last_line)
+        end = len(text) if piece is None else self._end_of(text, seen=len(node.text))
         spaces = 0
         if self.fills and piece == b" ":
             line = (self._last_line + text).rpartition(b"\n")[2]

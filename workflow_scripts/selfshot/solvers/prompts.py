@@ -41,7 +41,7 @@ class Template:
             replace(message, content=message.content.replace(self.placeholder, task.statement))
             for message in self.context
         )
-        return Request(task.task_id, chat, "reply", decoding)
+        return Request(task.task_id, chat, "reply", decoding, task)
 
     @property
     def text(self) -> str:

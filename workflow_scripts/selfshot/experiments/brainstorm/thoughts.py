@@ -9,7 +9,7 @@ from selfshot.evaluation.trials import Cost
 from selfshot.experiments.brainstorm.splits import Question
 from selfshot.files import digest
 from selfshot.models.requests import Outcome
-from selfshot.problems.extraction import without_reasoning
+from selfshot.problems.replies.reasoning import plan_in
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def collect(outcomes: Sequence[Outcome]) -> tuple[Thought, ...]:
     return tuple(
         Thought(
             instruction,
-            without_reasoning(sample.completion).strip(),
+            plan_in(sample.completion),
             sample.truncated,
             Cost(outcome.prompt_tokens / len(outcome.samples), sample.tokens),
         )

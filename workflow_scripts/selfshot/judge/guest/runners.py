@@ -6,6 +6,7 @@ import builtins
 import marshal
 import os
 import random
+import re
 import sys
 from typing import Any
 
@@ -32,6 +33,27 @@ def execute(job: dict[str, Any], report: Channel) -> None:
     leave(0)
 
 
+class _TestGlobals(dict):  # type: ignore[type-arg]
+    """The program's namespace, except that what the tests bind replaces nothing that the program uses."""
+
+    def __init__(self, program: dict[str, Any], shared: list[str]) -> None:
+        super().__init__(program)
+        self._program = program
+        self._taken = {*program, *vars(builtins)}.difference(shared)
+        self._own: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        live = name in self._program and name not in self._own
+        return self._program[name] if live else super().__getitem__(name)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        super().__setitem__(name, value)
+        if name in self._taken:
+            self._own.add(name)
+        else:
+            self._program[name] = value
+
+
 def _script(run: Session) -> None:
     if run.job["compiled"]:
         tests = marshal.loads(run.job["compiled"])
@@ -39,7 +61,8 @@ def _script(run: Session) -> None:
         tests = compile(run.job["tests"], "tests.py", "exec", dont_inherit=True)
     namespace = run.load()
     namespace["__name__"] = "__main__"  # the tests' guard runs; the program's did not
-    exec(tests, namespace)
+    declares = re.search(r"^\s*global ", run.job["tests"], re.M)  # which would bypass __setitem__
+    exec(tests, namespace if declares else _TestGlobals(namespace, run.job["shared"]))
     if run.asserts.checks:
         run.report.finish("passed")
     else:

@@ -11,8 +11,30 @@ from typing import Any
 
 _TAG = "__type__"
 _PLAIN = {type(None), bool, float, str}
+_COLLECTIONS: dict[str, Any] = {
+    "tuple": tuple,
+    "set": (set, frozenset),
+    "bytes": bytes,
+    "unlisted": (deque, range, Iterator),
+}
 _LONG = 10**300  # longer integers go in hexadecimal, which parses in linear time
+
+
+class Unlisted(list):  # type: ignore[type-arg]
+    """The items of an iterator, range, deque or array. Like those, it equals no list."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unlisted) and list(self) == list(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return f"<not a list: {show(list(self))}>"
+
+
 _MAKERS: dict[str, Any] = {
+    "unlisted": Unlisted,
     "tuple": tuple,
     "set": set,
     "dict": dict,
@@ -38,16 +60,16 @@ def _tagged(value: Any) -> Any:
         return value
     if isinstance(value, int):
         return value if -_LONG < value < _LONG else {_TAG: "int", "of": hex(value)}
-    if isinstance(value, (list, deque, range, Iterator)):
+    if isinstance(value, list):
         return _items(list(value))
-    for name, kinds in ("tuple", tuple), ("set", (set, frozenset)), ("bytes", bytes):
+    for name, kinds in _COLLECTIONS.items():
         if isinstance(value, kinds):
             return {_TAG: name, "of": _items(list(value))}
     if isinstance(value, dict):
         return {_TAG: "dict", "of": [_items([key, item]) for key, item in value.items()]}
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
-        return _tagged(value.tolist())
+        return _tagged(iter(value.tolist()) if value.ndim else value.tolist())
     raise Unplain(f"an object of type {type(value).__name__}")
 
 

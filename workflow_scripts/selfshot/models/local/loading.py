@@ -1,12 +1,16 @@
 """Read a model's configuration, tokenizer and weights through transformers."""
 
-from collections.abc import Sequence
+import inspect
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import transformers
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from selfshot.errors import SelfshotError
 from selfshot.models.local.vocabulary import ModelCard
@@ -14,6 +18,12 @@ from selfshot.models.requests import Message
 from selfshot.models.settings import ModelSettings
 
 transformers.logging.disable_progress_bar()
+
+# A template that tells the real date would leave the store of no use tomorrow. transformers passes it no
+# functions, so this macro takes the place of `strftime_now`.
+_DATE = datetime(2025, 1, 1)
+_DATE_FILTERS = "".join(f"|replace('%{c}', '{_DATE:%{c}}')" for c in [*"aAbBdeFHIjmMpSTyY", "-d", "-m"])
+_FIXED_DATE = "{% macro strftime_now(format) %}{{ format" + _DATE_FILTERS + " }}{% endmacro %}\n"
 
 
 def load_tokenizer(settings: ModelSettings) -> Any:
@@ -54,20 +64,36 @@ def describe(settings: ModelSettings) -> ModelCard:
         size=text.vocab_size,
         limit=text.max_position_embeddings,
         window=window or None,
+        beginning=_lost_beginning(tokenizer, settings),
     )
 
 
-def render_chat(tokenizer: Any, messages: Sequence[Message]) -> str:
+def _lost_beginning(tokenizer: Any, settings: ModelSettings) -> tuple[int, ...]:
+    """Given a tokenizer.json, transformers 5 ignores `add_bos_token`, on which DeepSeek-Coder relies."""
+    token = tokenizer.bos_token_id
+    wanted = get_tokenizer_config(settings.model, revision=_hub_revision(settings)).get("add_bos_token")
+    added = tokenizer.backend_tokenizer.encode("a").ids[:1] == [token]
+    return (token,) if wanted and token is not None and not added else ()
+
+
+def render_chat(tokenizer: Any, messages: Sequence[Message], options: Mapping[str, Any]) -> str:
     name = tokenizer.name_or_path
     if not tokenizer.chat_template:
         raise SelfshotError(f"{name} has no chat template: choose a chat model, or the completion format.")
-    try:
-        turns = [asdict(message) for message in messages]
-        return str(tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
-    except jinja2.TemplateError as error:
+    template = tokenizer.get_chat_template()
+    reserved = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters}
+    if unknown := sorted(options.keys() - (set(re.findall(r"\w+", template)) - reserved)):
         raise SelfshotError(
-            f"The chat template of {name} rejects the messages ({error}): change them."
-        ) from error
+            f"The chat template of {name} has no option `{unknown[0]}`: "
+            "correct it in `chat_template_kwargs`, or remove it."
+        )
+    turns = [asdict(message) for message in messages]
+    fixed = {"chat_template": _FIXED_DATE + template, "tokenize": False, "add_generation_prompt": True}
+    try:
+        return str(tokenizer.apply_chat_template(turns, **fixed, **options))
+    except (jinja2.TemplateError, TypeError) as error:
+        given = "the messages or `chat_template_kwargs`" if options else "the messages"
+        raise SelfshotError(f"The chat template of {name} rejects {given} ({error}): change them.") from error
 
 
 def unsupported(name: str, model_type: str, because: str) -> SelfshotError:
@@ -77,10 +103,14 @@ def unsupported(name: str, model_type: str, because: str) -> SelfshotError:
     )
 
 
+def _hub_revision(settings: ModelSettings) -> str | None:
+    return None if Path(settings.model).is_dir() else settings.revision
+
+
 def _load(auto: Any, settings: ModelSettings, **options: Any) -> Any:
     from safetensors import SafetensorError
 
-    revision = None if Path(settings.model).is_dir() else settings.revision
+    revision = _hub_revision(settings)
     try:
         return auto.from_pretrained(
             settings.model, revision=revision, trust_remote_code=settings.trust_remote_code, **options

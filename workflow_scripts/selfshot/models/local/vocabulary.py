@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tokenizers import Tokenizer
 
 from selfshot.errors import SelfshotError
+from selfshot.problems.replies.reasoning import TAG
 
 # A byte-level tokenizer spells printable bytes as themselves, and the rest, in order, from U+0100 on.
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
@@ -24,6 +25,7 @@ class ModelCard:
     size: int  # logits per position, which may exceed the tokenizer's count
     limit: int  # positions
     window: int | None  # the length past which the model attends in another way
+    beginning: tuple[int, ...] | None = None  # tokens that `tokenizer` omits; None if that was not looked up
 
 
 class Vocabulary:
@@ -46,7 +48,9 @@ class Vocabulary:
         # Each token's bytes in context. Special tokens, and ids that pad the model's output, have none.
         self.texts: dict[int, bytes] = {}
         for piece, token in self._tokenizer.get_vocab().items():
-            if token < card.size and token not in card.end_tokens:
+            if token < card.size and token in added and TAG.fullmatch(piece):
+                self.texts[token] = piece.encode()  # even if special: a reply goes on after its reasoning
+            elif token < card.size and token not in card.end_tokens:
                 if token not in added:
                     self.texts[token] = spell(piece)
                 elif not added[token].special:
@@ -61,7 +65,7 @@ class Vocabulary:
         # Some tokenizers close the text too, but a context goes on.
         if len(tokens) > 1 and encoding.special_tokens_mask[-1]:
             tokens.pop()
-        return tokens
+        return [*(self.card.beginning or ()), *tokens] if add_beginning else tokens
 
     def _starting_with(self, start: bytes) -> tuple[int, ...]:
         return tuple(sorted(token for token, text in self.texts.items() if text.startswith(start)))

@@ -1,0 +1,1 @@
+"""The steps by which `extraction` takes a program out of a reply."""
