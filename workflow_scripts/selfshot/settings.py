@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -170,7 +171,7 @@ def _coerce(value: Any, schema: Schema) -> Any:
             with suppress(msgspec.ValidationError):
                 converted = msgspec.convert(value, kind, strict=False)
                 return converted if abs(converted) < math.inf else str(value)  # no bound refuses NaN
-    is_text = types[0] == "string" and (type(value) is int or isinstance(value, os.PathLike))
+    is_text = types[0] == "string" and (type(value) is int or isinstance(value, os.PathLike | date))
     return str(value) if is_text else value
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 
 MAX_PROGRAM_CHARACTERS = 2**20
 LOOKAHEAD = 1024  # programs in flight for each worker, so that the others go on while one meets a time limit
+_UNUSABLE = "the tests cannot run"
 
 _Key = tuple[str, str]  # hashes of the tests and the program
+_Answer = Verdict | Future[Verdict]
 
 
 class Judge:
@@ -62,31 +64,40 @@ class Judge:
 
     def verdicts(self, programs: Iterable[tuple[Problem, str]]) -> Iterator[Verdict]:
         """Judge whole programs. A fault of the harness or of the tests raises SelfshotError."""
-        waiting: deque[tuple[_Key, Verdict | Future[Verdict]]] = deque()
+        return self._verdicts(programs, self._collect)
+
+    def _verdicts(
+        self, programs: Iterable[tuple[Problem, str]], collect: Callable[[_Key, _Answer], Verdict]
+    ) -> Iterator[Verdict]:
+        waiting: deque[tuple[_Key, _Answer]] = deque()
         for problem, program in programs:
             waiting.append(self._submit(problem, program))
             while waiting and (len(waiting) > LOOKAHEAD * len(self._workers) or _ready(waiting[0][1])):
-                yield self._collect(*waiting.popleft())
+                yield collect(*waiting.popleft())
         while waiting:
-            yield self._collect(*waiting.popleft())
+            yield collect(*waiting.popleft())
         self._cache.flush()
 
     def hide(self, origin: str) -> None:
         """Keep programs from reading this file or folder of problems."""
         self._secrets |= {origin}
 
-    def broken(self, problems: Iterable[Problem]) -> dict[str, Verdict]:
-        """Return, by id, the problems whose own reference fails or that have no tests."""
+    def broken(self, problems: Iterable[Problem], *, refuse_unusable: bool = False) -> dict[str, Verdict]:
+        """Return, by id, the problems whose own reference fails, or whose tests are missing or cannot run.
+
+        No program can be judged on tests that cannot run, and with `refuse_unusable` they raise here too.
+        """
         problems = list(problems)
         # Where there is no reference, the stub still shows whether the tests can run at all.
         programs = ((p, p.stub if p.reference is None else p.program(p.reference)) for p in problems)
+        verdicts = self._verdicts(programs, self._collect if refuse_unusable else self._collect_or_excuse)
         return {
             problem.task_id: verdict
-            for problem, verdict in zip(problems, self.verdicts(programs), strict=True)
+            for problem, verdict in zip(problems, verdicts, strict=True)
             if not verdict.passed and (problem.reference is not None or _untested(verdict))
         }
 
-    def _submit(self, problem: Problem, program: str) -> tuple[_Key, Verdict | Future[Verdict]]:
+    def _submit(self, problem: Problem, program: str) -> tuple[_Key, _Answer]:
         key = self._hash(problem), hashlib.sha256(program.encode(errors="surrogatepass")).hexdigest()[:32]
         if len(program) > MAX_PROGRAM_CHARACTERS:
             return key, Verdict(
@@ -99,7 +110,7 @@ class Judge:
         self._running[key] = self._threads.submit(self._judge, problem, program)
         return key, self._running[key]
 
-    def _collect(self, key: _Key, answer: Verdict | Future[Verdict]) -> Verdict:
+    def _collect(self, key: _Key, answer: _Answer) -> Verdict:
         if isinstance(answer, Verdict):
             return answer
         running = self._running.pop(key, None)
@@ -108,14 +119,22 @@ class Judge:
             self._cache.put(*key, verdict)
         return verdict
 
+    def _collect_or_excuse(self, key: _Key, answer: _Answer) -> Verdict:
+        try:
+            return self._collect(key, answer)
+        except SelfshotError as error:
+            if not isinstance(error.__cause__, UnusableTests):
+                raise
+            return Verdict("error", detail=f"{_UNUSABLE}: {error.__cause__}")
+
     def _judge(self, problem: Problem, program: str) -> Verdict:
         worker = self._idle.get()
         try:
             return worker.judge(problem, program, self._secrets)
         except UnusableTests as error:
             raise SelfshotError(
-                f"The tests of {problem.task_id} cannot run ({error}): correct them, or set python or "
-                "import_paths so that they find what they need."
+                f"The tests of {problem.task_id} cannot run ({error}): correct them, install what they need "
+                "or set python or import_paths to find it, or leave the problem out with skip_broken."
             ) from error
         except OSError as error:
             raise SelfshotError(
@@ -134,11 +153,11 @@ class Judge:
         return key
 
 
-def _ready(answer: Verdict | Future[Verdict]) -> bool:
+def _ready(answer: _Answer) -> bool:
     return isinstance(answer, Verdict) or answer.done()
 
 
 def _untested(verdict: Verdict) -> bool:
     """Whether a stub's verdict shows a fault of the tests: a stub has every name, and opens no file."""
-    faults = ("no test ran", "ImportError", "ModuleNotFoundError", "FileNotFoundError")
+    faults = (_UNUSABLE, "no test ran", "ImportError", "ModuleNotFoundError", "FileNotFoundError")
     return verdict == NO_TESTS or (verdict.detail or "").startswith(faults)

@@ -54,14 +54,14 @@ _SIGNALS: dict[int, Result] = {signal.SIGPROF: "time limit", signal.SIGXFSZ: "ou
 
 
 class Job(msgspec.Struct, frozen=True):
-    runner: Literal["script", "stdin", "calls", "pytest"]
+    runner: Literal["script", "unittest", "stdin", "calls", "pytest"]
     program: str
     time_limit: float
     preamble: str = ""
-    tests: str = ""  # script
+    tests: str = ""  # script and unittest
     compiled: bytes = b""  # the same tests, if the guest can read this interpreter's code
     shared: tuple[str, ...] = ()  # script: the program's variables that the tests may set
-    wildcards: tuple[str, ...] = ()  # script and pytest
+    wildcards: tuple[str, ...] = ()  # script, unittest and pytest
     function: str | None = None  # calls
     arguments: tuple[str, ...] = ()
     files: dict[str, bytes] = {}  # pytest
@@ -148,7 +148,7 @@ class Sandbox:
     def run(self, job: Job, stdin: str = "") -> Execution:
         output = self._settings.output_limit_mb * 2**20
         files = sum(map(len, job.files.values()))
-        many = job.runner in ("calls", "pytest")
+        many = job.runner in ("calls", "unittest", "pytest")
         limits = {
             "time_limit": job.time_limit,
             "cpu_seconds": job.time_limit * (TESTS_FACTOR if many else 1) + 2,

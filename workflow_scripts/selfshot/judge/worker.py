@@ -17,16 +17,20 @@ from selfshot.judge.instrument import Instrumented, instrument, precompile, stub
 from selfshot.judge.sandbox import Execution, Job, Sandbox, UnusableTests, shorten
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.verdict import Verdict
-from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin
+from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin, Unittest
 
 NO_TESTS = Verdict("error", detail="the problem has no tests")
 TRUSTED_SECONDS = 30.0  # for imports, checkers and references that supply expected values
-_RUNNERS_NEED: dict[str, tuple[str, ...]] = {"pytest": (".pytest_runner",), "stdin": ("threading",)}
+_RUNNERS_NEED: dict[str, tuple[str, ...]] = {
+    "pytest": (".pytest_runner",),
+    "unittest": (".unittest_runner", "unittest.mock"),
+    "stdin": ("threading",),
+}
 
 
 def has_tests(problem: Problem) -> bool:
     match problem.tests:
-        case Script(source):
+        case Script(source) | Unittest(source):
             return instrument(source, "the test").checks
         case Pytest(files):
             return any(map(_is_test_file, files))
@@ -83,10 +87,12 @@ class Worker:
             return NO_TESTS
         job = Job("script", program, self._settings.time_limit or problem.time_limit, problem.preamble)
         local = _local_names(problem.tests) if isinstance(problem.tests, Pytest) else set()
-        self._check_imports(_foreign(stub_imports(problem.stub), local))
+        self._check_imports(_foreign(stub_imports(problem.preamble) + stub_imports(problem.stub), local))
         match problem.tests:
             case Script() as tests:
                 return self._script(job.using(shared=_variables(problem.stub)), tests, problem.entry_point)
+            case Unittest() as tests:
+                return self._unittest(job, tests)
             case Pytest() as tests:
                 return self._pytest(job, tests)
             case Stdin() as tests:
@@ -131,6 +137,13 @@ class Worker:
             source = f"__candidate__ = {entry_point}\n{source}\ncheck(__candidate__)"
         compiled = b"" if self._settings.python else precompile(source)
         return self._run(job.using(tests=source, compiled=compiled, wildcards=script.wildcards)).verdict
+
+    def _unittest(self, job: Job, tests: Unittest) -> Verdict:
+        module = instrument(tests.source, "the test")
+        self._check_imports(module.imports)
+        return self._run(
+            job.using(runner="unittest", tests=module.source, wildcards=module.wildcards)
+        ).verdict
 
     def _pytest(self, job: Job, tests: Pytest) -> Verdict:
         modules = {name: instrument(code, name) for name, code in tests.files.items() if name.endswith(".py")}

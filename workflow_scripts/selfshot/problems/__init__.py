@@ -1,10 +1,12 @@
 """Problems, and a reader for each benchmark format."""
 
+from selfshot.problems.examples import examples_of
+from selfshot.problems.examples.share import shown_share
 from selfshot.problems.loading import fingerprint, load_problems
-from selfshot.problems.problem import Problem
+from selfshot.problems.problem import Problem, identity
 from selfshot.problems.settings import ProblemSettings
 from selfshot.problems.task import Example, Task
-from selfshot.problems.tests import Calls, Case, Inputs, Pytest, Script, Stdin, Tests
+from selfshot.problems.tests import Calls, Case, Inputs, Pytest, Script, Stdin, Tests, Unittest
 
 __all__ = [
     "Calls",
@@ -18,6 +20,10 @@ __all__ = [
     "Stdin",
     "Task",
     "Tests",
+    "Unittest",
+    "examples_of",
     "fingerprint",
+    "identity",
     "load_problems",
+    "shown_share",
 ]

@@ -1,4 +1,4 @@
-"""Formats with a statement and input-output pairs: APPS and CodeContests."""
+"""Formats with a statement and input-output pairs: APPS, TACO and CodeContests."""
 
 import ast
 import json
@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from selfshot.problems.humaneval import SITE_IMPORTS
+from selfshot.problems.examples.stdin import sample_run
 from selfshot.problems.keys import with_integer_keys
+from selfshot.problems.leetcode import SITE_IMPORTS
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, unix
-from selfshot.problems.task import Example, fenced_prompt, with_stub
+from selfshot.problems.task import fenced_prompt, with_stub
 from selfshot.problems.tests import Calls, Case, Stdin
 
 TIME_LIMIT = 10.0  # seconds, where a problem states none
-_READS_STDIN = "Write a Python program that reads standard input and prints the answer."
+READS_STDIN = "Write a Python program that reads standard input and prints the answer."
 
 # The class labels of deepmind/code_contests
 _PYTHON_3 = 3
@@ -39,7 +40,7 @@ def read_apps(row: Row) -> Problem:
     elif function:
         statement += f"\n\nWrite a Python function named `{function}`."
     if not function:
-        statement += f"\n\n{_READS_STDIN}"
+        statement += f"\n\n{READS_STDIN}"
     return Problem(
         task_id=row.identifier("task_id", "problem_id", "id"),
         kind="call" if function else "stdin",
@@ -71,7 +72,7 @@ def read_codecontests(row: Row) -> Problem:
     solutions = _pairs(Row(row.get("solutions", dict, {}), row.place), "language", "solution", int | str)
     limit = row.get("time_limit", dict[str, float] | float, {})
     seconds = limit.get("seconds", 0) + limit.get("nanos", 0) / 1e9 if isinstance(limit, dict) else limit
-    statement = f"{row.text('description').strip()}\n\n{_READS_STDIN}"
+    statement = f"{row.text('description').strip()}\n\n{READS_STDIN}"
     return Problem(
         task_id=row.identifier("task_id", "name"),
         kind="stdin",
@@ -79,10 +80,7 @@ def read_codecontests(row: Row) -> Problem:
         stop="fence",
         statement=statement,
         tests=Stdin(public + private + generated, checker),
-        examples=tuple(
-            Example(f"Input:\n{case.input}\nOutput:\n{case.output}", Stdin((case,), checker), case.input)
-            for case in public
-        ),
+        examples=tuple(sample_run(case, checker) for case in public),
         reference=next((unix(str(code)) for language, code in solutions if language == _PYTHON_3), None),
         source=_SOURCES.get(row.get("source", int | str, 0)),
         difficulty=_DIFFICULTIES.get(row.get("difficulty", int | str, 0)),

@@ -11,29 +11,35 @@ from human_eval.data import HUMAN_EVAL
 
 from selfshot.errors import SelfshotError
 from selfshot.files import digest, file_digest
-from selfshot.problems.contests import read_apps, read_codecontests
+from selfshot.problems.contests import read_apps
+from selfshot.problems.examples import examples_of
 from selfshot.problems.folders import SHARED_FILES, files_in, folder_row, problem_folders, read_pytest_folder
-from selfshot.problems.humaneval import read_humaneval, read_humaneval_plus, read_leetcode
-from selfshot.problems.mbpp import read_mbpp
+from selfshot.problems.formats import labelled, numbered, read_row, split_name
+from selfshot.problems.hub import HUB_NAME, hub_splits
+from selfshot.problems.named import RELEASES, release_named
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, long_integers, read_rows
 from selfshot.problems.settings import ProblemSettings
+from selfshot.problems.window import Window
 
-METHOD_VERSION = 1  # raise it when a reader makes other problems of the same bytes
-_HUB = re.compile(r"hf:(?P<path>[^:@]+)(?::(?P<name>[^@]+))?(?:@(?P<revision>.+))?")
+METHOD_VERSION = 2  # raise it when a reader makes other problems of the same bytes
 _SPLIT_IN_NAME = re.compile(r"(?:^|[-_.])(train|valid|validation|test)(?:$|[-_.])")
 
 
 def load_problems(settings: ProblemSettings) -> list[Problem]:
     """Read the problems in the order of their file, or of their folders' names."""
+    window = Window(settings)
     with _reading(), long_integers():
-        chosen = _of_split(_read(settings), settings)
-        problems: dict[str, tuple[Problem, Row]] = {}
+        chosen = _of_split(_read(settings, window), settings)
+        problems: dict[str, tuple[Problem, str]] = {}
         for problem, row in islice(chosen, None if settings.limit == "auto" else settings.limit):
             if problem.task_id in problems:
-                first = problems[problem.task_id][1].place
-                raise row.error(f'the id "{problem.task_id}" is already used at {first}; rename one of them')
-            problems[problem.task_id] = problem, Row({}, row.place)
+                first, place = problems[problem.task_id]
+                remedy = "rename one of them" if first.split == problem.split else "choose a problem_split"
+                raise row.error(f'the id "{problem.task_id}" is already used at {place}; {remedy}')
+            problems[problem.task_id] = replace(problem, examples=examples_of(problem.task)), row.place
+    if not problems and (settings.start_date or settings.end_date):
+        raise window.empty()
     if not problems:
         raise SelfshotError(
             f"{settings.problems} holds no problems: give a file of rows, or folders with a stub.py."
@@ -42,9 +48,12 @@ def load_problems(settings: ProblemSettings) -> list[Problem]:
 
 
 def fingerprint(settings: ProblemSettings) -> str:
-    """Name the problems by their bytes and the settings, without parsing them."""
-    if _HUB.fullmatch(settings.problems):
+    """Name the problems by their bytes and the settings, without parsing or downloading them."""
+    if HUB_NAME.fullmatch(settings.problems):
         return digest(METHOD_VERSION, settings)
+    choices = settings.significant() | {"problems": ""}
+    if release := release_named(settings.problems):
+        return digest(METHOD_VERSION, choices, None, [(".", release.sha256)])
     root = _path(settings)
     with _reading():
         files = [root]
@@ -54,76 +63,38 @@ def fingerprint(settings: ProblemSettings) -> str:
         contents = [(path.relative_to(root).as_posix(), file_digest(path)) for path in files]
     # The name matters only where it gives a split or a lone folder's id.
     name = root.resolve().name if root.is_dir() else _named_split(root)
-    return digest(METHOD_VERSION, replace(settings, problems="-"), name, contents)
+    return digest(METHOD_VERSION, choices, name, contents)
 
 
-def _read(settings: ProblemSettings) -> Iterator[tuple[Problem, Row]]:
-    if hub := _HUB.fullmatch(settings.problems):
-        for split, row in _hub_rows(hub):
-            problem = _labelled(_read_row(row, settings), row, split, None)
-            # APPS numbers each split from 0.
-            yield (
-                replace(problem, task_id=f"{split}/{problem.task_id}") if "problem_id" in row else problem,
-                row,
-            )
+def _read(settings: ProblemSettings, window: Window) -> Iterator[tuple[Problem, Row]]:
+    def problems(rows: Iterator[Row], split: str | None, origin: str | None) -> Iterator[tuple[Problem, Row]]:
+        for index, given in enumerate(rows):
+            if (row := numbered(given, index)) in window:
+                yield labelled(read_row(row, settings.mbpp_template), row, split, origin), row
+
+    if hub := HUB_NAME.fullmatch(settings.problems):
+        wanted = settings.problem_split and split_name(settings.problem_split)
+        for split, rows in hub_splits(hub, wanted).items():
+            for problem, row in problems(rows, split, None):
+                # APPS and TACO number each split from 0.
+                counted = "problem_id" in row or hub["path"].lower() == "codeparrot/apps"
+                yield replace(problem, task_id=f"{split}/{problem.task_id}") if counted else problem, row
         return
     root = _path(settings)
     origin = str(root.resolve())
     if root.is_dir():
         for folder in problem_folders(root):
-            row = folder_row(folder, root)
-            problem = read_pytest_folder(row, folder, root) if "stub" in row else read_apps(row)
-            yield _labelled(problem, row, _named_split(folder.absolute().parent), origin), row
+            if (row := folder_row(folder, root)) in window:
+                problem = read_pytest_folder(row, folder, root) if "stub" in row else read_apps(row)
+                yield labelled(problem, row, _named_split(folder.absolute().parent), origin), row
     else:
-        for row in read_rows(root):
-            yield _labelled(_read_row(row, settings), row, _named_split(root), origin), row
-
-
-def _read_row(row: Row, settings: ProblemSettings) -> Problem:
-    """Tell the format by a field that only it has."""
-    if "base_input" in row:
-        return read_humaneval_plus(row)
-    if "test_list" in row:
-        return read_mbpp(row, settings.mbpp_template)
-    if "test" in row:
-        leetcode = "entry_point" not in row and "class Solution" in row.text("prompt")
-        return read_leetcode(row) if leetcode or "prompt_sft" in row else read_humaneval(row)
-    if "public_tests" in row or "private_tests" in row:
-        return read_codecontests(row)
-    if "input_output" in row or "question" in row:
-        return read_apps(row)
-    # Either names the missing field.
-    return read_mbpp(row, settings.mbpp_template) if "code" in row and "text" in row else read_humaneval(row)
-
-
-def _labelled(problem: Problem, row: Row, split: str | None, origin: str | None) -> Problem:
-    """Add the fields that a row of any format may have."""
-
-    def label(name: str, known: str | None) -> str | None:
-        value = row.fields.get(name)
-        return known or (str(value) if value and isinstance(value, str | int) else None)
-
-    split = label("split", None) or problem.split or split
-    tags, time_limit = row.fields.get("tags"), row.fields.get("time_limit")
-    rating = row.fields.get("rating")
-    return replace(
-        problem,
-        split=split and _split_name(split),
-        source=label("source", problem.source),
-        difficulty=label("difficulty", problem.difficulty),
-        tags=tuple(map(str, tags)) if isinstance(tags, list) else problem.tags,
-        rating=rating if isinstance(rating, int) else problem.rating,
-        time_limit=time_limit
-        if isinstance(time_limit, int | float) and 0 < time_limit <= 3600
-        else problem.time_limit,
-        origin=origin,
-    )
+        yield from problems(read_rows(root), _named_split(root), origin)
 
 
 def _of_split(
     read: Iterator[tuple[Problem, Row]], settings: ProblemSettings
 ) -> Iterator[tuple[Problem, Row]]:
-    wanted, seen = settings.problem_split and _split_name(settings.problem_split), set()
+    wanted, seen = settings.problem_split and split_name(settings.problem_split), set()
     for problem, row in read:
         seen.add(problem.split)
         if not wanted or problem.split == wanted:
@@ -135,35 +106,19 @@ def _of_split(
         )
 
 
-def _split_name(name: str) -> str:
-    return "validation" if name.lower() == "valid" else name.lower()
-
-
 def _named_split(path: Path) -> str | None:
     match = _SPLIT_IN_NAME.search(path.name.lower())
     return match[1] if match and (path.is_file() or match[0] == path.name.lower()) else None
 
 
-def _hub_rows(hub: re.Match[str]) -> Iterator[tuple[str, Row]]:
-    try:
-        import datasets
-    except ImportError as error:
-        raise SelfshotError(f"{hub[0]} needs the datasets package: pip install datasets.") from error
-    try:
-        splits = datasets.load_dataset(**hub.groupdict())
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise SelfshotError(f"Cannot load {hub[0]} ({cause}): check the name and the network.") from error
-    for split, rows in splits.items():
-        for number, fields in enumerate(rows, 1):
-            yield split, Row(fields, f"{hub[0]}, {split} row {number}")
-
-
 def _path(settings: ProblemSettings) -> Path:
+    if release := release_named(settings.problems):
+        return release.fetch()
     path = Path(HUMAN_EVAL if settings.problems.lower() == "humaneval" else settings.problems).expanduser()
     if not path.exists():
+        names = ", ".join(["humaneval", *RELEASES])
         raise SelfshotError(
-            f'There are no problems at {path}: give a file, a folder, "humaneval" or hf:OWNER/NAME.'
+            f"There are no problems at {path}: give a file, a folder, {names} or hf:OWNER/NAME."
         )
     return path
 

@@ -3,11 +3,13 @@
 import ast
 import re
 import warnings
+from dataclasses import replace
 
 from selfshot.errors import SelfshotError
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, unix
-from selfshot.problems.task import fenced_prompt
+from selfshot.problems.statements import parse
+from selfshot.problems.task import Example, fenced_prompt
 from selfshot.problems.tests import Script
 
 _SPLITS = {
@@ -19,19 +21,32 @@ _SPLITS = {
 
 
 def read_mbpp(row: Row, template: str) -> Problem:
-    task_id, code = row.identifier("task_id"), row.text("code")
+    text = row.text("prompt" if "prompt" in row else "text")
     asserts = [unix(test).strip() for test in row.get("test_list", list[str])]
     setup = [*row.get("test_imports", list[str], []), row.text("test_setup_code", "")]
-    function = _tested_function(row, code, "\n".join(asserts))
-    signature = f"{function.name}({ast.unparse(function.args)})" if function else ""
+    problem = pose_mbpp(row, template, text, "code", asserts, setup)
+    if "test" not in row:
+        return problem
+    # The hub's copy of MBPP+ has every test in one script, whose limit is for them all.
+    alias = f"candidate = {problem.entry_point}" if "candidate(" in row.text("test") else ""
+    return replace(problem, tests=Script("\n".join([*setup, alias, row.text("test")])), time_limit=60.0)
+
+
+def pose_mbpp(row: Row, template: str, text: str, code: str, asserts: list[str], setup: list[str]) -> Problem:
+    """`code` names the field that holds the reference."""
+    task_id, function = row.identifier("task_id"), _tested_function(row, code, "\n".join(asserts))
+    name = function.name if function else None
+    signature = f"{name}({ast.unparse(function.args)})" if function else ""
     statement = _fill(
         template,
-        text=row.text("prompt" if "prompt" in row else "text").strip(),
+        text=text.strip(),
         signature=signature,
         tests="\n".join(asserts),
         first_test="".join(asserts[:1]),
     )
-    number = int(task_id) if task_id.isdecimal() else 0
+    shown = asserts if "{tests}" in template else asserts[:1] if "{first_test}" in template else []
+    digits = task_id.removeprefix("Mbpp/")
+    number = int(digits) if digits.isdecimal() else 0
     return Problem(
         task_id=task_id,
         kind="function",
@@ -40,20 +55,32 @@ def read_mbpp(row: Row, template: str) -> Problem:
         statement=statement,
         tests=Script("\n".join([*setup, *asserts])),
         stub=f"def {signature}:\n" if function else "",
-        entry_point=function.name if function else None,
-        reference=code,
-        split=next((name for name, numbers in _SPLITS.items() if number in numbers), None),
+        entry_point=name,
+        examples=tuple(
+            Example(test, Script("\n".join([*setup, test])), call_in(test, name)) for test in shown
+        ),
+        reference=row.text(code),
+        split=next((split for split, numbers in _SPLITS.items() if number in numbers), None),
+        aliases=(f"Mbpp/{number}", str(number)) if number else (),
         time_limit=10.0,  # the reference of task 123 needs more than HumanEval's 3 seconds
     )
+
+
+def call_in(test: str, function: str | None) -> str | None:
+    """Return an assert's call of the function, in one spelling."""
+    tree = parse(test)
+    nodes = ast.walk(tree) if isinstance(tree, ast.Module) else ()
+    calls = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == function)
+    return next(map(ast.unparse, calls), None)
 
 
 def _tested_function(row: Row, code: str, asserts: str) -> ast.FunctionDef | None:
     """Return the first of the reference's functions that the asserts call."""
     try:
         with warnings.catch_warnings(action="ignore"):  # many references have invalid escapes
-            body = ast.parse(code).body
+            body = ast.parse(row.text(code)).body
     except (SyntaxError, ValueError) as error:
-        raise row.error(f'the field "code" is not Python ({error}); correct it') from error
+        raise row.error(f'the field "{code}" is not Python ({error}); correct it') from error
     functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
     return next((functions[name] for name in re.findall(r"(\w+)\s*\(", asserts) if name in functions), None)
 

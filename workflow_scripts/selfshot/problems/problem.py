@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 
+from selfshot.files import digest
 from selfshot.problems.task import Task
 from selfshot.problems.tests import Tests
 
@@ -16,7 +17,17 @@ class Problem(Task):
     tags: tuple[str, ...] = ()
     rating: int | None = None
     origin: str | None = field(default=None, compare=False)  # the file or folder, which programs may not read
+    aliases: tuple[str, ...] = ()  # its ids in all the variants of its benchmark, the fullest first
 
     @property
     def task(self) -> Task:
         return Task(**{part.name: getattr(self, part.name) for part in fields(Task)})
+
+
+def identity(problem: Problem) -> str:
+    """Name a problem so that its benchmark's variants agree: `Mbpp/11` is also MBPP's 11, but not APPS's."""
+    if problem.aliases:
+        return problem.aliases[0]
+    return (
+        f"{digest(problem.statement)}/{problem.task_id}" if problem.task_id.isdecimal() else problem.task_id
+    )

@@ -20,6 +20,7 @@ class Submission:
 
 def read_submissions(path: Path, problems: Iterable[Problem]) -> Iterator[Submission]:
     by_id = {problem.task_id: problem for problem in problems}
+    by_id = {alias: problem for problem in by_id.values() for alias in problem.aliases} | by_id
     # APPS's folder 0033 is its row 33.
     by_id = {name.lstrip("0") or "0": problem for name, problem in by_id.items() if name.isdecimal()} | by_id
     for row in read_rows(path, MAX_LINE_CHARACTERS):

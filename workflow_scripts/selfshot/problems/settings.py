@@ -1,16 +1,22 @@
 """Which problems to use."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from selfshot.settings import Settings, setting
+
+_DAY: dict[str, Any] = {
+    "pattern": r"^\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])$",
+    "expected": "a day such as 2024-08-31, or null",
+}
 
 
 @dataclass(frozen=True)
 class ProblemSettings(Settings):
     problems: str = setting(
         "humaneval",
-        "`humaneval`, a file or folder in any supported format, or `hf:OWNER/NAME[:CONFIG][@REVISION]`.",
+        "`humaneval`, `humaneval+`, `mbpp`, `mbpp+`, a file or folder in any supported format, "
+        "or `hf:OWNER/NAME[:CONFIG][@REVISION]`.",
         minLength=1,
     )
     mbpp_template: str = setting(
@@ -25,3 +31,5 @@ class ProblemSettings(Settings):
         minimum=1,
         expected="a whole number, at least 1, or auto, or null",
     )
+    start_date: str | None = setting(None, "Keep only problems published on this day or later.", **_DAY)
+    end_date: str | None = setting(None, "Keep only problems published on this day or earlier.", **_DAY)

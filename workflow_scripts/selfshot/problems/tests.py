@@ -1,10 +1,16 @@
-"""The five ways in which a program can be tested."""
+"""The ways in which a program can be tested."""
 
 from msgspec import Struct
 
 
 class Script(Struct, frozen=True, tag=True):
     """Asserts that run after the program, in its namespace. `check(entry_point)` is called if defined."""
+
+    source: str
+
+
+class Unittest(Struct, frozen=True, tag=True):
+    """TestCase classes that run in the program's own module, which they may patch."""
 
     source: str
 
@@ -32,10 +38,10 @@ class Calls(Struct, frozen=True, tag=True):
 class Inputs(Struct, frozen=True, tag=True):
     """Arguments only, as in HumanEval+: the reference solution supplies the expected values."""
 
-    base: tuple[str, ...]  # JSON lists of arguments
+    base: tuple[str, ...]  # JSON lists of arguments; a tuple is {"__type__": "tuple", "of": [...]}
     plus: tuple[str, ...]
     atol: float = 0.0
     checker: str | None = None
 
 
-Tests = Script | Pytest | Stdin | Calls | Inputs
+Tests = Script | Unittest | Pytest | Stdin | Calls | Inputs

@@ -103,4 +103,10 @@ def _pytest(run: Session) -> None:
     run_pytest(run)
 
 
-_RUNNERS = {"script": _script, "stdin": _stdin, "calls": _calls, "pytest": _pytest}
+def _unittest(run: Session) -> None:
+    from .unittest_runner import run_unittest
+
+    run_unittest(run)
+
+
+_RUNNERS = {"script": _script, "unittest": _unittest, "stdin": _stdin, "calls": _calls, "pytest": _pytest}

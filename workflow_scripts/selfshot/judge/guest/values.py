@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import reprlib
 import sys
 from collections import deque
@@ -40,6 +41,8 @@ _MAKERS: dict[str, Any] = {
     "dict": dict,
     "bytes": bytes,
     "int": lambda digits: int(digits, 16),
+    "complex": complex,
+    "match": re.compile("(?s).*").match,
 }
 
 
@@ -67,6 +70,10 @@ def _tagged(value: Any) -> Any:
             return {_TAG: name, "of": _items(list(value))}
     if isinstance(value, dict):
         return {_TAG: "dict", "of": [_items([key, item]) for key, item in value.items()]}
+    if isinstance(value, complex):
+        return {_TAG: "complex", "of": repr(complex(value))}
+    if isinstance(value, re.Match):
+        return {_TAG: "match", "of": str(value[0])}
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
         return _tagged(iter(value.tolist()) if value.ndim else value.tolist())

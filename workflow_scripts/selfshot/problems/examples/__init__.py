@@ -1,0 +1,22 @@
+"""The tests that a statement shows. They are read from a Task, which has no hidden tests to leak."""
+
+from selfshot.problems.examples.callee import Callee
+from selfshot.problems.examples.doctests import doctests
+from selfshot.problems.examples.prose import described_calls
+from selfshot.problems.examples.stdin import sample_runs
+from selfshot.problems.task import Example, Task
+
+
+def examples_of(task: Task) -> tuple[Example, ...]:
+    """Return the benchmark's public tests, or else whatever can be read in the statement."""
+    if task.examples:
+        return task.examples
+    if task.kind == "stdin":
+        found = list(sample_runs(task.statement))
+    else:
+        callees, text = Callee.all_of(task), task.statement
+        if 'r"""' not in text and "r'''" not in text and task.stop == "dedent":
+            text = text.replace("\\\\", "\\")  # the statement is the source of a docstring
+        found = list(doctests(text, callees))
+        found += [example for callee in callees for example in described_calls(text, callee)]
+    return tuple({example.text: example for example in found}.values())

@@ -1,0 +1,107 @@
+"""What a task's examples call, and the example that one call and its value make."""
+
+import ast
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from selfshot.problems.examples.literals import holds, is_literal
+from selfshot.problems.statements import DEFINITIONS, FUNCTIONS, parse
+from selfshot.problems.task import Example, Task
+from selfshot.problems.tests import Calls, Case, Script
+
+# It gives back the shown value where the two agree, so that a mismatch is reported as any other is.
+_ROUNDED = """\
+def _rounded(value, shown):
+    if isinstance(shown, float) and isinstance(value, (int, float)):
+        digits, _, power = repr(shown).partition("e")
+        places = len(digits.partition(".")[2]) - int(power or 0)
+        slack = 1e-6 if shown.is_integer() else 0.5 * 10.0**-places
+        return shown if abs(value - shown) <= slack + 1e-9 * abs(shown) else value
+    if isinstance(shown, dict) and isinstance(value, dict):
+        return {key: _rounded(item, shown.get(key)) for key, item in value.items()}
+    if isinstance(shown, (list, tuple)) and isinstance(value, type(shown)) and len(value) == len(shown):
+        return type(shown)(map(_rounded, value, shown))
+    return value
+"""
+
+
+@dataclass(frozen=True)
+class Callee:
+    name: str
+    task: Task
+    definition: ast.FunctionDef | ast.AsyncFunctionDef | None = None
+    is_method: bool = False  # of LeetCode's `Solution`
+
+    @classmethod
+    def all_of(cls, task: Task) -> list[Self]:
+        """The entry point, or else all that the stub defines."""
+        trees = (parse(task.stub.rstrip() + ending) for ending in ("", " ..."))
+        body = next((tree.body for tree in trees if isinstance(tree, ast.Module)), [])
+        found = {}
+        for node in body:
+            is_solution = isinstance(node, ast.ClassDef) and node.name == "Solution"
+            for member in ast.iter_child_nodes(node) if is_solution else [node]:
+                if isinstance(member, DEFINITIONS):
+                    function = member if isinstance(member, FUNCTIONS) else None
+                    found[member.name] = cls(member.name, task, function, is_solution)
+        if name := task.entry_point:
+            return [found.get(name) or cls(name, task, is_method="class Solution" in task.stub)]
+        return list(found.values())
+
+    @property
+    def parameters(self) -> list[ast.arg]:
+        given = self.definition and self.definition.args
+        return [*given.posonlyargs, *given.args][self.is_method :] if given else []
+
+    @property
+    def returns(self) -> str:
+        return ast.unparse(self.definition.returns) if self.definition and self.definition.returns else ""
+
+    def example(
+        self, arguments: Sequence[ast.expr], keywords: Sequence[ast.keyword], value: ast.expr
+    ) -> Example | None:
+        """Return None unless the function takes these literals as they stand."""
+        given = [*arguments, *(keyword.value for keyword in keywords)]
+        if not all(map(is_literal, given)) or not self._takes(len(arguments), keywords):
+            return None
+        function = ast.Name(f"Solution().{self.name}" if self.is_method else self.name)
+        example = value_example(ast.Call(function, list(arguments), list(keywords)), value)
+        if self.task.kind == "call" and not keywords and all(map(_is_json, [*given, value])):
+            # As in the hidden tests, a function will do for a method, and a tuple for a list.
+            case = Case(*(json.dumps(ast.literal_eval(node)) for node in (ast.List(given), value)))
+            return Example(example.text, Calls((case,)), example.input)
+        return example
+
+    def _takes(self, count: int, keywords: Sequence[ast.keyword]) -> bool:
+        if not self.definition:
+            return self.name != "__init__"
+        signature, parameters = self.definition.args, self.parameters
+        annotations = [ast.unparse(p.annotation) for p in parameters if p.annotation]
+        names = {p.arg for p in [*parameters[count:], *signature.kwonlyargs]}
+        return (
+            # LeetCode writes a tree as a list, and an argument changed in place as the output.
+            not re.search(r"Node\b", " ".join([*annotations, self.returns]))
+            and self.returns != "None"
+            and isinstance(self.definition, ast.FunctionDef)
+            and count + len(keywords) >= len(parameters) - len(signature.defaults)
+            and (count <= len(parameters) or bool(signature.vararg))
+            and (all(keyword.arg in names for keyword in keywords) or bool(signature.kwarg))
+        )
+
+
+def value_example(subject: ast.expr, value: ast.expr, setup: str = "") -> Example:
+    """A float is right if it rounds to the one shown."""
+    text = source = f"assert {ast.unparse(ast.Compare(subject, [ast.Eq()], [value]))}"
+    if holds(value, float):
+        rounded = ast.Call(ast.Name("_rounded"), [subject, value], [])
+        source = f"{_ROUNDED}assert {ast.unparse(rounded)} == {ast.unparse(value)}"
+    is_call = isinstance(subject, ast.Call) and not setup
+    return Example(setup + text, Script(setup + source), ast.unparse(subject) if is_call else None)
+
+
+def _is_json(node: ast.expr) -> bool:
+    containers = any(isinstance(part, ast.Dict | ast.Set | ast.Call | ast.Tuple) for part in ast.walk(node))
+    return not containers and not any(holds(node, kind) for kind in (float, complex, bytes))

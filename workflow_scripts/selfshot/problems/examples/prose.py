@@ -1,0 +1,99 @@
+"""Calls and their values in sentences: `f(1) ==> 2`, `Input: n = 1 Output: 2` and their kin."""
+
+import ast
+import builtins
+import re
+from collections.abc import Iterator
+
+from selfshot.problems.examples.callee import Callee
+from selfshot.problems.examples.literals import expression, literal_at, span_end
+from selfshot.problems.task import Example
+
+_ARROW = r"={1,3}>|-{1,3}>|[➞→⇒⟶]|={1,3}"
+_VERB = r"(?:(?:should|must|will|would)\s+)?(?:return|give|yield|equal|output)s?|(?:should|must)\s+be"
+_LINK = re.compile(
+    rf"[`*;, \t]*(?:\n[ \t]*(?=#|//|[-=]+>))?(?:(?:#|//)[ \t]*)?"
+    rf"(?P<link>{_ARROW}|{_VERB})(?: +returns?\b)?[:=`* \t]*",
+    re.I,
+)
+_WORKING = re.compile(r"\d[-+*/() \d]*[-+*/][-+*/() \d]*= *")  # as in `f(2) = 1 + 2 = 3`
+_VALUE_ENDS = re.compile(
+    r"""[`*"]{3}|'''|`|[ \t\xa0]*(?:$|\#|//|[.,;](?!\S)(?![ ]*[-\d"'\[(]))|[ ]+\([A-Za-z]
+    |[ ]+(?:and|because|since|as)\b""",
+    re.M | re.X,
+)
+_WRONG = re.compile(r"\b(?:wrong|incorrect|not correct|bad example|counter-?example)|[❌✗✘]", re.I)
+_CALL = re.compile(r"(?<![\w.])(?:Solution\(\)\.)?([A-Za-z_]\w*) ?(?=\()")
+_INPUT = re.compile(r"\b(?:Input\**:\**|For(?= \w+ =))\s*")
+_NAME = re.compile(r"`?([A-Za-z_]\w*)\s*[=:]\s*")
+_COMMA = re.compile(r"[`,\s]*(?:and\s+)?")
+_OUTPUT = re.compile(
+    r"\**Output\**:[*`\s]*|(?:the [^\n=.]*?)?the (?:output|result|answer) (?:should be|is)[: `]+", re.I
+)
+
+
+def described_calls(text: str, callee: Callee) -> list[Example]:
+    calls = list(_CALL.finditer(text))
+    own = [call for call in calls if _plain(call[1]) == _plain(callee.name)]
+    found = [*_calls(text, own, callee), *_inputs_and_outputs(text, callee)]
+    if not any(found) and callee.task.entry_point and ">>>" not in text:
+        # Some statements give their examples under an earlier name of the function.
+        heading = text.lower().rfind("example")
+        others = [call for call in calls if 0 <= heading < call.start() and not _is_taken(call[1], text)]
+        if len({call[1] for call in others}) == 1:
+            found = list(_calls(text, others, callee))
+    return list(filter(None, found))
+
+
+def is_marked_wrong(text: str, start: int, end: int) -> bool:
+    """Whether the words around `text[start:end]`, or the heading above it, disown it."""
+    *above, before = text[max(start - 1000, 0) : start].split("\n")
+    heading = next((line for line in reversed(above) if line.rstrip().endswith(":")), "")
+    after = text[end : end + 200].partition("\n")[0]
+    return bool(_WRONG.search(f"{before} {after}") or _WRONG.match(heading.lstrip(" \t#*\"'")))
+
+
+def _calls(text: str, calls: list[re.Match[str]], callee: Callee) -> Iterator[Example | None]:
+    # `f(1) = 3` beside `f(n) = ...` defines a sequence, which the function need not return as it is.
+    formula = re.search(rf"\b{re.escape(callee.name)}\([a-z]\) *=[^=>]", text)
+    formulas_end = text.lower().rfind("example") if formula else 0
+    for name in calls:
+        end = span_end(text, name.end())
+        link = _LINK.match(text, end)
+        if link and (link["link"] != "=" or 0 <= formulas_end <= end):
+            call, value = expression("f" + text[name.end() : end]), _value(text, name.start(), link.end())
+            before = text[text.rfind("\n", 0, name.start()) + 1 : name.start()].strip()
+            is_operand = re.search(r"(?:[\w)\]] *[-+*/%]|\bnot|\bdef|^>>>.*)$", before)
+            if isinstance(call, ast.Call) and value and not is_operand:
+                yield callee.example(call.args, call.keywords, value)
+
+
+def _inputs_and_outputs(text: str, callee: Callee) -> Iterator[Example | None]:
+    for start in _INPUT.finditer(text) if callee.task.entry_point else ():
+        place, given = start.end(), []
+        while not (output := _OUTPUT.match(text, place)):
+            name = _NAME.match(text, place)
+            argument, end = literal_at(text, name.end() if name else place)
+            if not argument:
+                break
+            given.append((name[1] if name else "", argument))
+            place = next(_COMMA.finditer(text, end)).end()
+        if given and output and (value := _value(text, start.start(), output.end())):
+            named, parameters = dict(given), [parameter.arg for parameter in callee.parameters]
+            in_order = [named[p] for p in parameters] if named.keys() == set(parameters) else None
+            yield callee.example(in_order or [argument for _, argument in given], [], value)
+
+
+def _value(text: str, example: int, start: int) -> ast.expr | None:
+    working = _WORKING.match(text, start, start + 200)
+    value, end = literal_at(text, working.end() if working else start)
+    return value if _VALUE_ENDS.match(text, end) and not is_marked_wrong(text, example, end) else None
+
+
+def _plain(name: str) -> str:
+    """Statements written for several languages spell `is_odd` as `isOdd` too."""
+    return name.replace("_", "").lower()
+
+
+def _is_taken(name: str, text: str) -> bool:
+    return hasattr(builtins, name) or f"def {name}(" in text
