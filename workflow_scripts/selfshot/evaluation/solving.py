@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from selfshot.evaluation.trials import Cost, Solved, Trial
@@ -15,6 +16,7 @@ from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.solver import Check, Program
 
 Assignment = tuple[Recipe, Task]
+HELD_NODES = 100  # that a search is allowed in the cache, besides its prompt at 3 characters a token
 
 
 def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> list[Solved]:
@@ -29,10 +31,19 @@ def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> 
             for solver in checking:
                 solver.advance([next(verdicts) for _ in solver.checks])
         else:
+            waiting = _in_flight(waiting, backend.capabilities.cache_tokens)
             outcomes = generate_all(backend, [request for s in waiting for request in s.requests], progress)
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
     return [solver.solved() for solver in solvers]
+
+
+def _in_flight(waiting: list["_Solving"], cache_tokens: int | None) -> list["_Solving"]:
+    """All solvers begin together. Then only as many go on as the cache holds, lest they evict each other."""
+    if cache_tokens is None or not any(solver.has_begun for solver in waiting):
+        return waiting
+    needs = (sum(len(str(r.context) + r.opening) // 3 + HELD_NODES for r in s.requests) for s in waiting)
+    return waiting[: max(1, sum(total <= cache_tokens for total in accumulate(needs)))]
 
 
 def _posed(task: Task, check: Check) -> Problem:
@@ -47,8 +58,8 @@ def generate_all(
     seen: Counter[Hashable] = Counter()
     waves = defaultdict(list)
     for request in dict.fromkeys(requests):
-        waves[seen[request.context]].append(request)
-        seen[request.context] += 1
+        waves[seen[request.context, request.opening]].append(request)
+        seen[request.context, request.opening] += 1
     progress = progress or Progress(0, "requests")
     progress.total += seen.total()
     outcomes: dict[Request, Outcome] = {}
@@ -69,6 +80,10 @@ class _Solving:
         self._spent: dict[Request, Outcome] = {}  # the largest of the requests that extend one another
         self._steps = self.recipe.solver.solve(self.task)
         self.advance(None)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._first is not None
 
     def receive(self, outcomes: list[Outcome]) -> None:
         for request, outcome in zip(self.requests, outcomes, strict=True):

@@ -12,6 +12,7 @@ from selfshot.models.settings import ModelSettings
 class Capabilities:
     logprobs: bool  # gives each node's likeliest children, so it can search by HPB and spend a quota
     remote: bool  # computes elsewhere: a job needs no GPU, and prompts are paid for
+    cache_tokens: int | None = None  # that the model holds from one call to the next; known once it is loaded
 
 
 class Backend(Protocol):

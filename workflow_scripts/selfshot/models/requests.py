@@ -14,6 +14,8 @@ from selfshot.settings import Settings, setting
 #   none    nowhere else
 Stop = Literal["dedent", "fence", "reply", "none"]
 Method = Literal["hpb", "sampling", "greedy"]
+# Which of HPB's branches may be left as useless. With "later", the first is the greedy sample, whole.
+Pruning = Literal["none", "later", "all"]
 
 DEFAULT_HEADER = "Answer Key:\n\n"
 
@@ -70,7 +72,10 @@ class Request:
     context: str | tuple[Message, ...]  # text to continue, or a chat
     stop: Stop
     decoding: Decoding
+    # For a local model only
     task: Task | None = field(default=None, repr=False)  # whose program a "reply" is to hold
+    opening: str = ""  # how the reply to a chat begins; samples go on from it
+    pruning: Pruning = "none"  # for HPB
 
     def __post_init__(self) -> None:
         if self.stop not in get_args(Stop):

@@ -18,6 +18,7 @@ from selfshot.models.requests import Outcome, Request
 from selfshot.models.settings import ModelSettings
 from selfshot.search.branches import Branch, branches
 from selfshot.search.memo import Children
+from selfshot.search.pruned import PrunedSearch
 from selfshot.search.sampling import Drawn, SamplingSearch, is_greedy
 from selfshot.search.scheduler import Pending, Scheduler, Search
 from selfshot.search.speculation import HpbSearch
@@ -47,7 +48,7 @@ class LocalModel:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(logprobs=True, remote=False)
+        return Capabilities(logprobs=True, remote=False, cache_tokens=self._engine and self._engine.capacity)
 
     @property
     def key(self) -> str:
@@ -123,13 +124,18 @@ class LocalModel:
         if not isinstance(text, str):
             from selfshot.models.local.loading import render_chat
 
-            text = render_chat(self._chat_tokenizer, text, self.settings.chat_template_kwargs or {})
+            if request.opening and not self._chat_tokenizer.chat_template:
+                text = "".join(f"{message.content.strip()}\n\n" for message in text)
+            else:
+                text = render_chat(self._chat_tokenizer, text, self.settings.chat_template_kwargs or {})
+            text += request.opening
         return Tree(request, text, self._vocabulary, fill=self.settings.indentation_fill)
 
     def _job(self, tree: Tree) -> Pending:
         decoding, context = tree.request.decoding, (tree.tokens, tree.heals)
         if decoding.method == "hpb":
-            start = functools.partial(HpbSearch, tree, width=STORED_CHILDREN)
+            kind = HpbSearch if tree.request.pruning == "none" else PrunedSearch
+            start = functools.partial(kind, tree, width=STORED_CHILDREN)
             return Pending(start, self._journal("trees", context, Children), len(tree.tokens))
         draws = (tree.request.name, decoding.seed, float(decoding.temperature), float(decoding.top_p))
         key = (context, tree.fills, None if is_greedy(decoding) else draws)

@@ -37,12 +37,13 @@ class Tree:
     """`text` is the request's context; for a chat, as its template renders it."""
 
     def __init__(self, request: Request, text: str, vocabulary: Vocabulary, *, fill: bool) -> None:
-        self.request = request
+        self.request, self.context = request, text
         self._vocabulary = vocabulary
         chat = not isinstance(request.context, str)
         self.tokens = _encode(request, text, vocabulary, chat=chat)
         # A chat template ends where the model was trained to begin, and a server would not heal it.
-        self._healed = b"" if chat or len(self.tokens) == 1 else vocabulary.texts.get(self.tokens[-1], b"")
+        whole = (chat and not request.opening) or len(self.tokens) == 1
+        self._healed = b"" if whole else vocabulary.texts.get(self.tokens[-1], b"")
         self._last_line = text.rpartition("\n")[2].encode()
         # Reasoning that the template opens keeps its tag, so that a reply cut off in it is known for that.
         self._opening = opened_by(text).encode() if chat else b""

@@ -46,7 +46,8 @@ class Engine:
             if FusedLlama.fits(self._model):
                 self._run = FusedLlama(self._model, self.batch_size).run
         layers.prepare(self._model, self.batch_size)
-        self._slots = Slots(self._capacity(settings))
+        self.capacity = self._capacity(settings)
+        self._slots = Slots(self.capacity)
         self._cache = attention.Cache(self._slots.capacity)
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:

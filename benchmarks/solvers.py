@@ -1,0 +1,56 @@
+"""How many of MBPP's training and validation problems does each recipe solve, and for how many passes?
+
+    python -P benchmarks/solvers.py sanitized-mbpp.json --store trees [--recipe search ...]
+
+Problems are posed with their first assert and scored on all. The test split is never solved.
+`-P` keeps this folder's coverage.py from hiding the package that numba imports.
+"""
+
+import argparse
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from selfshot.evaluation.solving import solve
+from selfshot.evaluation.trials import validate
+from selfshot.judge import Judge, JudgeSettings
+from selfshot.models.settings import DEFAULT_MODEL, ModelSettings
+from selfshot.problems import Problem, ProblemSettings, load_problems
+from selfshot.search.local_model import LocalModel
+from selfshot.solvers.menu import menu
+from selfshot.solvers.prompts import Style
+from selfshot.solvers.recipe import Recipe
+
+POSED = "{text}\nDefine `{signature}` so that it passes these tests:\n{first_test}"
+
+
+def row(recipe: Recipe, problems: Sequence[Problem], model: LocalModel, judge: Judge) -> str:
+    started, computed = time.process_time(), model.stats.computed
+    solved = solve([(recipe, problem.task) for problem in problems], model, judge)
+    judged = validate(judge, {problem.task_id: problem for problem in problems}, solved)
+    correct = sum(verdict.passed for each in judged for verdict in each.verdicts)
+    passes = sum(each.outcome.forward_passes for each in solved) / len(solved)
+    prompts = sum(each.outcome.prompt_tokens for each in solved) / len(solved)
+    work = f"{model.stats.computed - computed} | {time.process_time() - started:.0f}"
+    return f"| {recipe.name} | {correct} of {len(solved)} | {passes:.0f} | {prompts:.0f} | {work} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("problems")
+    parser.add_argument("--store", required=True)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--recipe", action="append", help="a name from the menu; default: all")
+    arguments = parser.parse_args()
+    problems = load_problems(ProblemSettings(problems=arguments.problems, mbpp_template=POSED))
+    training = [problem for problem in problems if problem.split in ("train", "validation")]
+    model = LocalModel(ModelSettings(model=arguments.model, store=arguments.store, dtype="float32"))
+    print("| Recipe | Solved | Mean passes | Mean prompt tokens | New nodes | CPU seconds |")
+    with Judge(JudgeSettings(), cache=Path(arguments.store, "verdicts")) as judge:
+        for recipe in menu(Style().template(), model.capabilities):
+            if recipe.name in (arguments.recipe or [recipe.name]):
+                print(row(recipe, training, model, judge), flush=True)
+
+
+if __name__ == "__main__":
+    main()

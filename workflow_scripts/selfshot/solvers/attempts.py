@@ -1,0 +1,70 @@
+"""The programs tried for one task, what the examples say of each, and their order."""
+
+import ast
+import warnings
+
+from selfshot.judge import Verdict
+from selfshot.problems import Task
+from selfshot.problems.statements import FUNCTIONS, defines, implements
+from selfshot.solvers.solver import Program, Steps, check
+
+
+class Attempts:
+    """The first program to be added is the greedy one. It has the task's whole time, and wins ties."""
+
+    def __init__(self, task: Task, time_limit: float | None) -> None:
+        self.verdicts: dict[Program, list[Verdict]] = {}  # in the order found
+        self.greedy: Program | None = None
+        self._task, self._time_limit = task, time_limit
+        self._seen: set[str] = set()
+
+    def add(self, programs: list[Program]) -> Steps[None]:
+        if programs and self.greedy is None:
+            self.greedy = programs[0]
+            yield from self._run(programs[:1], None)
+        yield from self._run(programs, self._time_limit)
+
+    @property
+    def passers(self) -> list[Program]:
+        """Those that pass every example. Where there are none, all do."""
+        return [program for program, verdicts in self.verdicts.items() if all(v.passed for v in verdicts)]
+
+    def ranked(self) -> list[Program]:
+        """By examples passed, but a program that fails one that greedy passes comes after greedy.
+
+        A wrong example fails a right program, and a wrong program that passes it seldom passes the rest too.
+        """
+        passed = {p: {i for i, v in enumerate(each) if v.passed} for p, each in self.verdicts.items()}
+        floor = passed.get(self.greedy, set()) if self.greedy else set()
+        return sorted(passed, key=lambda program: (not passed[program] >= floor, -len(passed[program])))
+
+    def _run(self, programs: list[Program], time_limit: float | None) -> Steps[None]:
+        new = []
+        for program in programs:
+            if program.text not in self._seen and self._is_sound(program):
+                new.append(program)
+            self._seen.add(program.text)
+        self.verdicts.update(zip(new, (yield from check(new, self._task.examples, time_limit)), strict=True))
+
+    def _is_sound(self, program: Program) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(program.text, "program", "exec", dont_inherit=True)
+                tree = ast.parse(program.text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return False
+        name = (self._task.entry_point or "").rpartition(".")[2]
+        if not (definitions := [node for node in tree.body if defines(node, name)]):
+            return bool(tree.body)
+        is_trusted = program is self.greedy or not _ignores_arguments(definitions[-1], name)
+        return is_trusted and implements(definitions[-1], name)
+
+
+def _ignores_arguments(definition: ast.stmt, name: str) -> bool:
+    """Such a function passes an example by copying its answer."""
+    nodes = list(ast.walk(definition))
+    functions = (node for node in nodes if isinstance(node, FUNCTIONS) and node.name == name)
+    parameters = {arg.arg for function in functions for arg in function.args.args} - {"self"}
+    return bool(parameters) and not any(
+        isinstance(n, ast.Name) and n.id in {*parameters, "self"} for n in nodes
+    )

@@ -1,0 +1,90 @@
+"""Greedy first, then a search in growing steps, until a program passes the examples or the quota is spent."""
+
+from dataclasses import dataclass, replace
+
+from selfshot.errors import SelfshotError
+from selfshot.models.requests import Decoding, Request
+from selfshot.problems import Task
+from selfshot.solvers.agreement import by_agreement
+from selfshot.solvers.attempts import Attempts
+from selfshot.solvers.poses import Pose, PoseName, pose
+from selfshot.solvers.prompts import Template
+from selfshot.solvers.solver import Program, Steps, generate, programs_of
+
+
+@dataclass(frozen=True)
+class Searcher:
+    template: Template
+    decoding: Decoding  # `quota` is for all poses together, greedy included; `samples` is for each pose
+    poses: tuple[PoseName, ...] = ("given",)
+    pruned: bool = False  # for HPB: leave useless branches
+    step: int = 50  # the fewest passes that each pose spends between runs of the examples
+    passers: int = 1  # to find before stopping; several are ordered by agreement
+    time_limit: float | None = 0.5  # CPU seconds for an example; None gives the task's own
+
+    def __post_init__(self) -> None:
+        if self.decoding.method == "greedy" or not self.poses or min(self.step, self.passers) < 1:
+            raise SelfshotError(
+                "A search needs HPB or sampling, a pose, and `step` and `passers` of 1 or more: "
+                "correct the recipe."
+            )
+
+    def solve(self, task: Task) -> Steps[list[Program]]:
+        attempts = Attempts(task, self.time_limit)
+        greedy, poses = self._poses(task)
+        (outcome,) = yield from generate([greedy])
+        yield from attempts.add(programs_of(task, greedy, outcome))
+        spent = {_sized(greedy, 1): outcome.forward_passes}  # by search: greedy may be one's first branch
+        asked: dict[Pose, Request] = {}
+        while len(attempts.passers) < self.passers and (asked := self._next_step(poses, spent, asked)):
+            found = []
+            for each, outcome in zip(asked, (yield from generate(list(asked.values()))), strict=True):
+                found += each.programs(task, outcome)
+                spent[_sized(each.request, 1)] = outcome.forward_passes
+            yield from attempts.add(sorted(found, key=lambda p: p.sample.forward_passes if p.sample else 0))
+        passers = attempts.passers
+        if self.passers > 1 and len(passers) > 1:
+            passers = yield from by_agreement(task, passers, attempts.greedy, self.time_limit)
+        return list(dict.fromkeys([*passers, *attempts.ranked()]))
+
+    def _poses(self, task: Task) -> tuple[Request, list[Pose]]:
+        """The request for the greedy program, and the poses to search. One of them may begin with it."""
+        given = self.template.request(task, self.decoding)
+        greedy = replace(given, decoding=Decoding("greedy", max_tokens=self.decoding.max_tokens))
+        poses = []
+        for name in self.poses:
+            each = pose(name, task, self.template, self.decoding)
+            request, is_given = each.request, each.request == given
+            if self.decoding.method == "hpb" and self.pruned and request.stop != "reply":
+                request = replace(request, pruning="later" if is_given else "all")
+            if self.decoding.method == "hpb" and is_given:
+                greedy = _sized(request, 1)
+            poses.append(replace(each, request=request))
+        return greedy, list({each.request: each for each in poses}.values())
+
+    def _next_step(
+        self, poses: list[Pose], spent: dict[Request, int], last: dict[Pose, Request]
+    ) -> dict[Pose, Request]:
+        """Double the samples, or share out more of the quota. Empty when there is no more to ask."""
+        if self.decoding.method == "sampling" and (most := self.decoding.samples):
+            drawn = max((request.decoding.samples or 0 for request in last.values()), default=0)
+            count = min(max(2, 2 * drawn), most)
+            return {each: _sized(each.request, count) for each in poses if count > drawn}
+        own = {each: spent.get(_sized(each.request, 1), 0) for each in last or poses}
+        # A search that stopped short of its quota has exhausted its tree.
+        live = [each for each in own if not last or own[each] >= last[each].decoding.quota]
+        asked, left = {}, self.decoding.quota - sum(spent.values())
+        for index, each in enumerate(live):
+            if (more := min(max(self.step, own[each] // 4), left // (len(live) - index))) > 0:
+                asked[each] = _sized(each.request, own[each] + more)
+                left -= more
+        return asked
+
+
+def _sized(request: Request, size: int) -> Request:
+    """The same search, for so many samples if they are counted, and else so many passes."""
+    decoding = request.decoding
+    is_counted = decoding.method == "sampling" and decoding.samples is not None
+    return replace(
+        request, decoding=replace(decoding, samples=size) if is_counted else replace(decoding, quota=size)
+    )
