@@ -1,11 +1,11 @@
 """The programs tried for one task, what the examples say of each, and their order."""
 
 import ast
-import warnings
 
 from selfshot.judge import Verdict
 from selfshot.problems import Task
-from selfshot.problems.statements import FUNCTIONS, defines, implements
+from selfshot.problems.replies.definitions import definition, is_written, parameters
+from selfshot.problems.statements import FUNCTIONS, compiles, split
 from selfshot.solvers.solver import Program, Steps, check
 
 
@@ -47,24 +47,18 @@ class Attempts:
         self.verdicts.update(zip(new, (yield from check(new, self._task.examples, time_limit)), strict=True))
 
     def _is_sound(self, program: Program) -> bool:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                compile(program.text, "program", "exec", dont_inherit=True)
-                tree = ast.parse(program.text)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        if not compiles(program.text) or not (statements := split(program.text)):
             return False
         name = (self._task.entry_point or "").rpartition(".")[2]
-        if not (definitions := [node for node in tree.body if defines(node, name)]):
-            return bool(tree.body)
-        is_trusted = program is self.greedy or not _ignores_arguments(definitions[-1], name)
-        return is_trusted and implements(definitions[-1], name)
+        for statement in reversed(statements):
+            if node := definition(statement, name):
+                is_trusted = program is self.greedy or not _ignores_arguments(node)
+                return is_trusted and is_written(node, statement.text)
+        return True
 
 
-def _ignores_arguments(definition: ast.stmt, name: str) -> bool:
+def _ignores_arguments(node: ast.AST) -> bool:
     """Such a function passes an example by copying its answer."""
-    nodes = list(ast.walk(definition))
-    functions = (node for node in nodes if isinstance(node, FUNCTIONS) and node.name == name)
-    parameters = {arg.arg for function in functions for arg in function.args.args} - {"self"}
-    return bool(parameters) and not any(
-        isinstance(n, ast.Name) and n.id in {*parameters, "self"} for n in nodes
-    )
+    if not isinstance(node, FUNCTIONS) or not parameters(node) - {"self"}:
+        return False
+    return parameters(node).isdisjoint(n.id for n in ast.walk(node) if isinstance(n, ast.Name))

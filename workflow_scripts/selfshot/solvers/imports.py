@@ -12,7 +12,7 @@ _EXPORTERS = "math collections itertools functools heapq"  # their members too a
 
 def with_imports(program: str) -> str:
     tree = parse(program)
-    if isinstance(tree, int) or "from __future__" in program:
+    if tree is None or "from __future__" in program:
         return program
     nodes = list(ast.walk(tree))
     missing = {node.id for node in nodes if isinstance(node, ast.Name)} - set(map(_bound, nodes))

@@ -53,7 +53,7 @@ def _annotated_arguments(task: Task, name: str) -> Iterator[dict[int | str, Any]
 
 def _nodes(code: str) -> list[ast.AST]:
     tree = parse(code)
-    return [] if isinstance(tree, int) else list(ast.walk(tree))
+    return list(ast.walk(tree)) if tree else []
 
 
 def _value_of(annotation: ast.expr | None) -> Any:

@@ -1,7 +1,10 @@
 """A recipe is a named solver with all its settings and prompts, as data."""
 
-from dataclasses import dataclass
+import inspect
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
 
+from selfshot.files import digest, file_digest
 from selfshot.solvers.solver import Solver
 
 
@@ -10,3 +13,14 @@ class Recipe:
     name: str
     solver: Solver
     programs: int | None = None  # how many of the solver's best are scored; None scores them all
+
+    @property
+    def key(self) -> str:
+        """Changes with the file of a user's solver, and with a solver's own `key`, such as a file's hash."""
+        kind = type(self.solver)
+        is_built_in = kind.__module__.partition(".")[0] == "selfshot"
+        source = None if is_built_in else file_digest(Path(inspect.getfile(kind)))
+        settings = self.solver if is_dataclass(self.solver) else None
+        return digest(
+            self.name, self.programs, kind.__name__, source, settings, getattr(self.solver, "key", None)
+        )

@@ -30,7 +30,10 @@ class Searcher:
             )
 
     def solve(self, task: Task) -> Steps[list[Program]]:
-        attempts = Attempts(task, self.time_limit)
+        return self.extend(task, Attempts(task, self.time_limit))
+
+    def extend(self, task: Task, attempts: Attempts) -> Steps[list[Program]]:
+        """Go on from programs that another solver has tried."""
         greedy, poses = self._poses(task)
         (outcome,) = yield from generate([greedy])
         yield from attempts.add(programs_of(task, greedy, outcome))

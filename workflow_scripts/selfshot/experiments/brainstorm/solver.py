@@ -10,7 +10,7 @@ from pathlib import Path
 from selfshot.analysis.words import printable
 from selfshot.experiments.brainstorm import prompts
 from selfshot.experiments.brainstorm.settings import Prompting
-from selfshot.experiments.brainstorm.thoughts import best, collect
+from selfshot.experiments.brainstorm.thoughts import Thought, best, collect
 from selfshot.problems import Task
 from selfshot.solvers.decode import Pooled
 from selfshot.solvers.solver import Program, Steps, generate
@@ -29,8 +29,7 @@ class RankedThoughts:
 
     def solve(self, task: Task) -> Steps[list[Program]]:
         task = prompts.posed(task)
-        thoughts = collect((yield from generate(prompts.for_thoughts(self.prompting, task))))
-        scores = _scorer(self.ranker)([(task.statement, thought.text) for thought in thoughts])
+        thoughts, scores = yield from scored_thoughts(self.ranker, self.prompting, task)
         order = best(scores, len(scores), self.prompting.seed)
         kept = order[: min(self.kept, self.programs)]
         for place, i in enumerate(order, 1):
@@ -44,6 +43,13 @@ class RankedThoughts:
             for n, i in enumerate(kept)
         )
         return (yield from Pooled(tuple(parts)).solve(task))
+
+
+def scored_thoughts(
+    ranker: str, prompting: Prompting, task: Task
+) -> Steps[tuple[Sequence[Thought], list[float]]]:
+    thoughts = collect((yield from generate(prompts.for_thoughts(prompting, task))))
+    return thoughts, _scorer(ranker)([(task.statement, thought.text) for thought in thoughts])
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Race recipes on training problems, and test the winner once."""
