@@ -48,7 +48,8 @@ class LocalModel:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(logprobs=True, remote=False, cache_tokens=self._engine and self._engine.capacity)
+        held = self._engine.capacity if self._engine else None
+        return Capabilities(logprobs=True, remote=False, cache_tokens=held)
 
     @property
     def key(self) -> str:

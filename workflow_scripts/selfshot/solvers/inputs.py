@@ -37,7 +37,8 @@ def _shown_arguments(task: Task, name: str) -> Iterator[dict[int | str, Any]]:
     for example in task.examples:
         for call in _nodes(example.input or ""):
             if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == name:
-                nodes = [*enumerate(call.args), *((each.arg or "", each.value) for each in call.keywords)]
+                nodes: list[tuple[int | str, ast.expr]] = list(enumerate(call.args))
+                nodes += [(each.arg or "", each.value) for each in call.keywords]
                 with suppress(ValueError, TypeError):
                     yield {place: ast.literal_eval(node) for place, node in nodes}
 

@@ -1,7 +1,6 @@
 """recipe.json, and the names that solvers have there and in the configuration."""
 
 import importlib
-import os
 import sys
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
@@ -30,9 +29,7 @@ class Origin:
     model: str
     revision: str | None = None
     served: bool = False
-    training: dict[str, str] = field(
-        default_factory=dict
-    )  # by each problem's identity, a hash of its statement
+    training: dict[str, str] = field(default_factory=dict)  # hashes of statements, by identity
 
 
 class _File(msgspec.Struct, kw_only=True):
@@ -47,7 +44,7 @@ class _File(msgspec.Struct, kw_only=True):
 def write_recipe(path: Path, recipe: Recipe, origin: Origin | None) -> None:
     kind = type(recipe.solver)
     name = next((n for n, known in BUILT_IN.items() if known is kind), f"{kind.__module__}:{kind.__name__}")
-    settings = msgspec.to_builtins(recipe.solver) if is_dataclass(kind) else {}
+    settings: dict[str, Any] = msgspec.to_builtins(recipe.solver) if is_dataclass(kind) else {}
     write_json(path, _File(name=recipe.name, solver=name, settings=settings, origin=origin))
 
 
@@ -92,8 +89,8 @@ def solver_class(name: str) -> type:
     module, _, attribute = name.partition(":")
     if not (module and attribute):
         raise SelfshotError(f"There is no solver {name}: give module:Name, or one of {', '.join(BUILT_IN)}.")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
     try:
         kind = getattr(importlib.import_module(module), attribute)
     except Exception as error:  # the user's code may raise anything

@@ -80,7 +80,7 @@ def _code_end(step: re.Match[str]) -> int:
     return step.start("source") + comment.start() if comment else step.end("source")
 
 
-def _calls_one(node: ast.stmt, names: set[str]) -> bool:
+def _calls_one(node: ast.AST, names: set[str]) -> bool:
     return (
         isinstance(node, ast.Expr)
         and isinstance(node.value, ast.Call)
