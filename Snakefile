@@ -1,4 +1,4 @@
-# selfshot's experiments. Targets: all (the default), extended, sweep, greedy, brainstorm, fetch.
+# selfshot's experiments. Targets: all (the default), improve, extended, sweep, greedy, brainstorm, fetch.
 
 from snakemake.utils import min_version
 
@@ -18,6 +18,7 @@ envvars:
 include: "rules/resources.smk"
 include: "rules/fewshot.smk"
 include: "rules/brainstorm.smk"
+include: "rules/improve.smk"
 include: "rules/stages.smk"
 
 
@@ -26,6 +27,12 @@ rule all:
     default_target: True
     input:
         launch.published(PLANS, *(["prompts"] if RUN.given("prompts") else ["fewshot", "default"])),
+
+
+rule improve:
+    """Race recipes on training problems, and test the winner against greedy decoding."""
+    input:
+        launch.published(PLANS, "improve"),
 
 
 rule extended:

@@ -9,19 +9,38 @@ Problems are posed with their first assert and scored on all. The test split is 
 import argparse
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import validate
 from selfshot.judge import Judge, JudgeSettings
+from selfshot.models.requests import Decoding
 from selfshot.models.settings import DEFAULT_MODEL, ModelSettings
 from selfshot.problems import Problem, ProblemSettings, load_problems
 from selfshot.search.local_model import LocalModel
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.menu import menu
 from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.search import Searcher
 
 POSED = "{text}\nDefine `{signature}` so that it passes these tests:\n{first_test}"
+
+
+def recipes(model: LocalModel) -> list[Recipe]:
+    """Greedy, the menu, and the first of the menu without each of its parts."""
+    template = Style().template()
+    raced = menu(template, model.capabilities)
+    assert isinstance(search := raced[0].solver, Searcher)
+    parts = {
+        "one pose": replace(search, poses=("signature",)),
+        "temperature 1": replace(search, decoding=replace(search.decoding, temperature=1.0)),
+        "plain HPB in each pose": replace(search, pruned=False),
+        "quota 350": replace(search, decoding=replace(search.decoding, quota=350)),
+    }
+    greedy = Recipe("greedy", Decode(template, Decoding("greedy")))
+    return [greedy, *raced, *(Recipe(name, solver, programs=1) for name, solver in parts.items())]
 
 
 def row(recipe: Recipe, problems: Sequence[Problem], model: LocalModel, judge: Judge) -> str:
@@ -40,14 +59,14 @@ def main() -> None:
     parser.add_argument("problems")
     parser.add_argument("--store", required=True)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--recipe", action="append", help="a name from the menu; default: all")
+    parser.add_argument("--recipe", action="append", help="a row's name; default: all")
     arguments = parser.parse_args()
     problems = load_problems(ProblemSettings(problems=arguments.problems, mbpp_template=POSED))
     training = [problem for problem in problems if problem.split in ("train", "validation")]
     model = LocalModel(ModelSettings(model=arguments.model, store=arguments.store, dtype="float32"))
     print("| Recipe | Solved | Mean passes | Mean prompt tokens | New nodes | CPU seconds |")
     with Judge(JudgeSettings(), cache=Path(arguments.store, "verdicts")) as judge:
-        for recipe in menu(Style().template(), model.capabilities):
+        for recipe in recipes(model):
             if recipe.name in (arguments.recipe or [recipe.name]):
                 print(row(recipe, training, model, judge), flush=True)
 

@@ -8,6 +8,7 @@ SMALL_JOB = dict(mem_mb=RUN.running.job_memory_mb, runtime=30)  # short, but it 
 LONG_JOB = SMALL_JOB | dict(runtime=RUN.running.job_minutes)
 JUDGE_JOB = LONG_JOB | dict(mem_mb=LONG_JOB["mem_mb"] + RUN.judge.settings.memory_limit_mb)
 MODEL_JOB = LONG_JOB | dict(gpu=0 if SERVED else GPU, server=int(SERVED))
+SOLVER_JOB = MODEL_JOB | dict(mem_mb=JUDGE_JOB["mem_mb"])  # it runs examples too
 RANKER_JOB = LONG_JOB | dict(gpu=GPU)
 DOWNLOAD_JOB = dict(SMALL_JOB)  # runs where Snakemake does, which has a network
 

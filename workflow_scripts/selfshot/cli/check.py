@@ -7,10 +7,11 @@ from selfshot.cli.overrides import add_overrides, read_overrides
 from selfshot.experiments.brainstorm.check import check as brainstorm
 from selfshot.experiments.catalogue import PROPERTIES
 from selfshot.experiments.fewshot.check import check as fewshot
+from selfshot.experiments.improve.check import check as improve
 from selfshot.workflow import launch
 from selfshot.workflow.bundle import ROOT
 
-CHECKS = {"all": fewshot, "brainstorm": brainstorm}
+CHECKS = {"all": fewshot, "brainstorm": brainstorm, "improve": improve}
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ Run the workflow in this folder, on all cores unless --cores says otherwise. Set
 
 targets:
   (none)      find a few-shot prompt and test it; with prompts=FILE, score that prompt instead
+  improve     race ways of searching on training problems, and test the winner against greedy decoding
   extended    the same, with more strategies, baselines and decodings
   sweep       accuracy against cost, over quotas and distances
   greedy      plain greedy pass@1 on the whole benchmark
@@ -13,6 +14,7 @@ targets:
 
 examples:
   selfshot run --dry-run
+  selfshot run improve --configfile presets/improve.yaml
   selfshot run --config problems=tasks.jsonl quota=500
   selfshot run extended --configfile presets/cpu.yaml
 """

@@ -5,6 +5,8 @@ from selfshot.experiments.brainstorm.stages import BrainstormPlan
 from selfshot.experiments.fewshot import scoring
 from selfshot.experiments.fewshot import settings as fewshot
 from selfshot.experiments.fewshot.stages import FewShotPlan
+from selfshot.experiments.improve import settings as improve
+from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.experiments.preflight import FetchPlan, Screening
 from selfshot.judge import JudgeSettings
 from selfshot.models.requests import Decoding
@@ -22,11 +24,13 @@ PLANNERS: Planners = {
     "sweep": scoring.SweepPlan,
     "greedy": scoring.GreedyPlan,
     "brainstorm": BrainstormPlan,
+    "improve": ImprovePlan,
 }
 SECTIONS: dict[str, list[type[Settings]]] = {
     "Problems": [ProblemSettings, Screening],
     "Model": [ModelSettings],
     "Prompt and decoding": [Style, Decoding, fewshot.Generation],
+    "Improving": [improve.Improving, improve.Dividing],
     "The few-shot experiment": [fewshot.FewShot, fewshot.Extended],
     "Sweeping and scoring given prompts": [fewshot.Sweep, fewshot.GivenPrompts],
     "BRAINSTORM": [brainstorm.Prompting, brainstorm.Counts, brainstorm.Sources, brainstorm.RankerSettings],

@@ -26,6 +26,10 @@ METHOD_VERSION = 2  # raise it when a reader makes other problems of the same by
 _SPLIT_IN_NAME = re.compile(r"(?:^|[-_.])(train|valid|validation|test)(?:$|[-_.])")
 
 
+class NoSuchSplit(SelfshotError):
+    pass
+
+
 def load_problems(settings: ProblemSettings) -> list[Problem]:
     """Read the problems in the order of their file, or of their folders' names."""
     window = Window(settings)
@@ -101,7 +105,7 @@ def _of_split(
             yield problem, row
     if wanted and seen and wanted not in seen:
         splits = ", ".join(sorted(filter(None, seen))) or "none"
-        raise SelfshotError(
+        raise NoSuchSplit(
             f'{settings.problems} has no split "{wanted}" (it has {splits}): change problem_split.'
         )
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from selfshot.models.local.engine import Engine
 
 STORED_CHILDREN = 16
+SAMPLE_TOKENS = 100  # about the length of a sample
 
 
 @dataclass
@@ -135,14 +136,14 @@ class LocalModel:
     def _job(self, tree: Tree) -> Pending:
         decoding, context = tree.request.decoding, (tree.tokens, tree.heals)
         if decoding.method == "hpb":
-            kind = HpbSearch if tree.request.pruning == "none" else PrunedSearch
-            start = functools.partial(kind, tree, width=STORED_CHILDREN)
-            return Pending(start, self._journal("trees", context, Children), len(tree.tokens))
+            is_pruned = tree.request.pruning != "none"
+            start = functools.partial(PrunedSearch if is_pruned else HpbSearch, tree, width=STORED_CHILDREN)
+            rows = 0 if is_pruned or decoding.quota == 1 else len(tree.tokens) // 4
+            return Pending(start, self._journal("trees", context, Children), rows)
         draws = (tree.request.name, decoding.seed, float(decoding.temperature), float(decoding.top_p))
         key = (context, tree.fills, None if is_greedy(decoding) else draws)
-        return Pending(
-            functools.partial(SamplingSearch, tree), self._journal("samples", key, Drawn), len(tree.tokens)
-        )
+        rows = 0 if decoding.method == "greedy" else decoding.samples or decoding.quota // SAMPLE_TOKENS
+        return Pending(functools.partial(SamplingSearch, tree), self._journal("samples", key, Drawn), rows)
 
     def _journal(self, kind: str, key: object, schema: type) -> Journal[Any] | None:
         if self.settings.store is None:

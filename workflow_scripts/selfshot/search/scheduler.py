@@ -33,7 +33,7 @@ class Search(Protocol):
 class Pending:
     start: Callable[[list[Any]], Search]  # takes the stored records
     journal: Journal[Any] | None
-    prompt_tokens: int
+    rows: int  # that it soon widens to, if it starts from nothing
 
 
 class Scheduler:
@@ -54,17 +54,16 @@ class Scheduler:
         try:
             while self._active or self._waiting or self._locked_out:
                 batch: list[tuple[Search, Query]] = []
-                older, prompt_rows = deque(self._active), 0
+                older, promised = deque(self._active), 0
                 while (room := self._batch_size - len(batch)) > 0:
-                    # A new search's prompt counts as rows: it soon widens to about that many.
-                    may_admit = room > prompt_rows and not (crowded and batch)
+                    may_admit = room > promised and not (crowded and batch)
                     index = older.popleft() if older else self._admit() if may_admit else None
                     if index is None:
                         break
                     search = self._active[index]
                     if queries := search.wanted(room, bold=bold):
                         batch += [(search, query) for query in queries]
-                        prompt_rows += 0 if search.computed else self._jobs[index].prompt_tokens // 4
+                        promised += 0 if search.computed else self._jobs[index].rows
                     else:
                         self._close(index)
                         yield index, search

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from selfshot.errors import SelfshotError
-from selfshot.experiments.brainstorm.overlap import Seen
 from selfshot.experiments.brainstorm.prompts import posed
+from selfshot.experiments.overlap import Seen
 from selfshot.files import digest
 from selfshot.problems import Problem
 

@@ -1,0 +1,84 @@
+"""What `improve` found, in words."""
+
+from collections.abc import Iterator
+
+from selfshot.analysis.statistics import Comparison
+from selfshot.analysis.words import count, points
+from selfshot.evaluation.record import Arm
+from selfshot.experiments.improve import race
+from selfshot.experiments.improve.recipes import Origin
+from selfshot.experiments.improve.record import Improvement
+from selfshot.experiments.improve.tables import counts
+from selfshot.files import digest
+from selfshot.problems import identity
+
+VERDICTS = {"gain": "a gain", "loss": "a loss", "not distinguishable": "not distinguishable from none"}
+
+
+def answer(run: Improvement, compared: dict[str, Comparison]) -> Iterator[str]:
+    problems, before = count(len(run.task_ids), "test problem"), _solved(run.baseline)
+    if run.winner is run.baseline:
+        yield (
+            "Keep greedy decoding: no recipe solved more training problems. "
+            f"It solves {before} of {problems}, for {_cost(run.baseline)} each."
+        )
+        return
+    primary = compared[run.baseline.name]
+    advice = "" if primary.verdict == "gain" else "Keep greedy decoding for now. "
+    yield (
+        f'{advice}Greedy decoding solves {before} of {problems}, and the recipe "{run.winner.name}" solves '
+        f"{_solved(run.winner)}: {_difference(primary)}. "
+        f"It fixes {primary.better} and breaks {primary.worse}."
+    )
+    if primary.too_few:
+        yield "So few problems cannot show any difference: use more."
+    yield f"For a problem it spends {_cost(run.winner)}, and greedy {_cost(run.baseline)}."
+    for arm in run.arms.values():
+        if arm not in (run.winner, run.baseline) and arm.decoding.method == "sampling":
+            yield (
+                f"The best plain sampling of the race ({arm.decoding.strategy}), choosing by the same "
+                f"examples, solves {_solved(arm)} for {_cost(arm)}. "
+                f"The recipe's lead is {_difference(compared[arm.name])}."
+            )
+
+
+def caveats(run: Improvement, origin: Origin) -> Iterator[str]:
+    if (lacking := len(run.task_ids) - run.with_examples) > 0:
+        yield f"There are no examples to check a program against in {count(lacking, 'test problem')}."
+    if run.shown is not None:
+        yield f"The examples that chose the programs show {run.shown:.0%} of the tests that scored them."
+    if whole := sum(share == 1 for share in run.shares):
+        yield (
+            f"In {count(whole, 'test problem')} the examples are all of the tests, so choosing by them is "
+            "choosing by the answer: hide some tests (for MBPP, put `{first_test}` in `mbpp_template`)."
+        )
+    problems, statements = [run.problems[name] for name in run.task_ids], set(origin.training.values())
+    if seen := sum(identity(p) in origin.training or digest(p.statement) in statements for p in problems):
+        yield f"The recipe was chosen on {seen} of these problems, which flatters it."
+    if origin.model != run.provenance.model:
+        yield f"The recipe was chosen for another model, {origin.model}."
+
+
+def race_words(run: Improvement) -> Iterator[str]:
+    if run.standings:
+        problems, spent = max(map(len, run.standings.values())), sum(map(race.tokens, run.standings.values()))
+        yield (
+            f"{count(len(run.standings), 'recipe')} raced on up to {count(problems, 'training problem')} "
+            f"from {run.source}, for {spent:,} tokens of a budget of {run.budget:,}."
+        )
+    if run.overlapping:
+        yield f"Left out for being like a test problem: {count(run.overlapping, 'training problem')}."
+
+
+def _solved(arm: Arm) -> int:
+    return len(race.solved(arm.scores))
+
+
+def _cost(arm: Arm) -> str:
+    means = counts(arm.scores)
+    return f"{means['written tokens']:,.0f} written and {means['prompt tokens']:,.0f} prompt tokens"
+
+
+def _difference(c: Comparison) -> str:
+    interval = f"95% interval {points(c.low)} to {points(c.high)}, p = {c.p:.2g}"
+    return f"{points(c.difference)} points ({interval}), which is {VERDICTS[c.verdict]}"

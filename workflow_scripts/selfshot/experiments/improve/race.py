@@ -1,0 +1,112 @@
+"""Choose a recipe on training problems: all run a pilot, and those not clearly behind run a final."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+
+from selfshot.errors import SelfshotError
+from selfshot.evaluation.trials import Judged, Score
+from selfshot.problems import Task
+from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.search import Searcher
+
+PILOT_SHARE = 1 / 3  # of the budget
+MARGIN = 1.5  # standard errors by which a recipe is clearly behind: three problems to none, or five to one
+DEEPEST = 4  # times the mean quota
+
+Standings = Mapping[str, Sequence[Score]]  # by recipe, in the menu's order: the baseline, then by preference
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A recipe that goes on to the test problems."""
+
+    name: str
+    quota: int | None = None  # in place of its own
+
+    def of(self, menu: Sequence[Recipe]) -> Recipe:
+        (recipe,) = (each for each in menu if each.name == self.name)
+        if self.quota is None or not isinstance(search := recipe.solver, Searcher):
+            return recipe
+        return replace(recipe, solver=replace(search, decoding=replace(search.decoding, quota=self.quota)))
+
+
+def standings(menu: Sequence[Recipe], judged: Iterable[Judged]) -> dict[str, list[Score]]:
+    scores: dict[str, list[Score]] = {recipe.name: [] for recipe in menu}
+    for each in sorted(judged, key=lambda each: each.trial.task_id):
+        scores[each.trial.label].append(each.score)
+    return scores
+
+
+def tokens(scores: Iterable[Score]) -> int:
+    return sum(score.forward_passes + score.prompt_tokens for score in scores)
+
+
+def solved(scores: Iterable[Score]) -> set[str]:
+    return {score.task_id for score in scores if score.correct}
+
+
+def pilot_size(tasks: Sequence[Task], recipes: int, mean_quota: int, budget: int) -> int:
+    """Nothing is measured yet: a recipe is taken to read a statement three times, at 3 characters a token."""
+    cost = recipes * (mean_quota + fmean(len(task.statement) for task in tasks))
+    if cost > budget:
+        raise SelfshotError(
+            f"One problem costs the {recipes} recipes about {cost:,.0f} tokens, and `race_tokens` is "
+            f"{budget:,}: raise it, or lower `mean_quota`."
+        )
+    return max(1, int(PILOT_SHARE * budget / cost))
+
+
+def final_size(pilot: Standings, finalists: Sequence[str], budget: int) -> int:
+    """As many problems as the rest of the budget pays for, if each costs what the dearest so far did."""
+    dearest = max(map(tokens, zip(*(pilot[name] for name in finalists), strict=True)))
+    return max(0, budget - sum(map(tokens, pilot.values()))) // max(dearest, 1)
+
+
+def finalists(pilot: Standings) -> list[str]:
+    """The baseline is always one."""
+    return list(dict.fromkeys([next(iter(pilot)), *_contenders(pilot)]))
+
+
+def winner(race: Standings) -> str:
+    """On a few dozen problems the leader is often only the luckiest, so it must lead clearly to be taken."""
+    baseline, ran = next(iter(race)), _longest(race)
+    beaten = len(solved(race[baseline]))
+    return next((name for name in _contenders(ran) if len(solved(ran[name])) > beaten), baseline)
+
+
+def entrants(menu: Sequence[Recipe], race: Standings, mean_quota: int) -> list[Entrant]:
+    """The winner, then the best by HPB and the best by sampling, each with the quota that it can afford."""
+    searches = {recipe.name: recipe.solver for recipe in menu if isinstance(recipe.solver, Searcher)}
+    names = [winner(race)]
+    for method in ("hpb", "sampling"):
+        rivals = {name: race[name] for name, each in searches.items() if each.decoding.method == method}
+        if rivals and names[0] not in rivals:
+            ran = _longest(rivals)
+            names.append(max(ran, key=lambda name: len(solved(ran[name]))))
+    has_quota = {name for name, search in searches.items() if search.decoding.samples is None}
+    return [Entrant(n, affordable(race[n], mean_quota) if n in has_quota else None) for n in names]
+
+
+def affordable(scores: Sequence[Score], mean_quota: int) -> int:
+    """Move quota from the problems that ended early to the rest, leaving two standard errors to spare."""
+    spent = [score.forward_passes for score in scores]
+    spare = 2 * stdev(spent) / math.sqrt(len(spent)) if len(spent) > 1 else mean_quota
+    exhausted = max(sum(passes >= mean_quota for passes in spent), 1) / len(spent)
+    more = max(mean_quota - fmean(spent) - spare, 0) / exhausted
+    return min(mean_quota + int(more), DEEPEST * mean_quota)
+
+
+def _longest(race: Standings) -> Standings:
+    most = max(map(len, race.values()))
+    return {name: scores for name, scores in race.items() if len(scores) == most}
+
+
+def _contenders(race: Standings) -> list[str]:
+    """Those that are not clearly behind the leader. All have run the same problems."""
+    won = {name: solved(scores) for name, scores in race.items()}
+    leader = max(won.values(), key=len)
+    return [
+        name for name, own in won.items() if len(leader) - len(own) <= MARGIN * math.sqrt(len(leader ^ own))
+    ]

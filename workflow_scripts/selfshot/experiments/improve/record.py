@@ -1,0 +1,75 @@
+"""What a finished `improve` knows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_recipe
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.improve.race import Standings
+from selfshot.models.requests import Decoding
+from selfshot.problems import Problem, shown_share
+from selfshot.solvers.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Improvement:
+    provenance: Provenance
+    problems: Mapping[str, Problem]  # training and test
+    task_ids: Sequence[str]  # of the test problems
+    recipes: Sequence[Recipe]  # that were tested, the baseline first
+    chosen: Recipe
+    tested: Sequence[Judged]
+    raced: Sequence[Judged]
+    standings: Standings  # empty where the recipe was given
+    budget: int
+    source: str  # of the training problems
+    overlapping: int
+
+    @cached_property
+    def trials(self) -> Mapping[str, Sequence[Judged]]:
+        return by_recipe(self.tested, self.task_ids)
+
+    @cached_property
+    def arms(self) -> dict[str, Arm]:
+        return {
+            recipe.name: arm_of(
+                self.trials[recipe.name],
+                "recipe" if place else "none",
+                recipe.name,
+                _decoding(recipe) or _decoding(self.recipes[0]) or Decoding(),
+                exported=recipe.name == self.chosen.name,
+            )
+            for place, recipe in enumerate(self.recipes)
+        }
+
+    @property
+    def baseline(self) -> Arm:
+        return self.arms[self.recipes[0].name]
+
+    @property
+    def winner(self) -> Arm:
+        return self.arms[self.chosen.name]
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return Evaluation("improve", self.provenance, tuple(self.arms.values()))
+
+    @property
+    def with_examples(self) -> int:
+        return sum(bool(self.problems[name].examples) for name in self.task_ids)
+
+    @cached_property
+    def shares(self) -> list[float]:
+        """Of each test problem's hidden tests, the share that its examples show, if it can be counted."""
+        return [share for name in self.task_ids if (share := shown_share(self.problems[name])) is not None]
+
+    @property
+    def shown(self) -> float | None:
+        return fmean(self.shares) if self.shares else None
+
+
+def _decoding(recipe: Recipe) -> Decoding | None:
+    found = getattr(recipe.solver, "decoding", None)
+    return found if isinstance(found, Decoding) else None

@@ -1,0 +1,169 @@
+"""The stages of `improve`: the plan says what each is handed, and its function what it does."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from selfshot.analysis.outputs import result_files
+from selfshot.evaluation.record import Provenance
+from selfshot.evaluation.solving import Assignment
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.brainstorm.card import Card
+from selfshot.experiments.brainstorm.settings import Sources
+from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
+from selfshot.experiments.improve import race
+from selfshot.experiments.improve.division import DividedProblems
+from selfshot.experiments.improve.race import Entrant
+from selfshot.experiments.improve.recipes import Origin, own_recipe, parse_recipe
+from selfshot.experiments.improve.record import Improvement
+from selfshot.experiments.improve.settings import Dividing, Improving
+from selfshot.experiments.preflight import Screening, find_broken, fitting
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Decoding, Request
+from selfshot.problems import Task
+from selfshot.solvers import menu as recipes
+from selfshot.solvers.decode import Decode
+from selfshot.solvers.prompts import Style
+from selfshot.solvers.recipe import Recipe
+from selfshot.workflow.publication import ReportStage
+from selfshot.workflow.run import JudgeSetup, Run
+from selfshot.workflow.stage import Plan, Stage, TrialStage
+
+FILES = [
+    *("recipe.json", "samples/chosen.jsonl", "samples/baseline.jsonl"),
+    *("verified/training.jsonl", "verified/test.jsonl"),
+    *result_files(["recipes", "changes", "race"], ["solved"]),
+]
+
+
+@dataclass(frozen=True)
+class Posed:
+    test: list[Task]
+    training: list[Task]
+    source: str  # of the training problems
+    overlapping: int
+
+
+class ImprovePlan(Plan):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        settings, style, decoding = run.settings(Improving), run.settings(Style), run.settings(Decoding)
+        sources, dividing = run.settings(Sources), run.settings(Dividing)
+        self.screening, self.style = run.settings(Screening), style.used
+        self.mean_quota, self.budget = settings.mean_quota, settings.race_tokens
+        self.baseline = Decode(self.style.template(), Decoding("greedy", max_tokens=decoding.max_tokens))
+        self.menu = [Recipe("greedy", self.baseline, programs=1)]
+        self.provenance = run.provenance(self.screening, style, decoding, settings, sources, dividing)
+        model = run.backend.settings
+        self.origin = Origin(model.model, model.revision, run.backend.capabilities.remote)
+        self.pilot: Stage | list[Judged] = []
+        self.final: Stage | list[Judged] = []
+        self.entrants: Stage | list[Entrant]
+
+        if settings.recipe:
+            given, origin = parse_recipe(run.text(settings.recipe), settings.recipe)
+            given = replace(given, name="given") if given.name == self.menu[0].name else given
+            self.origin = origin or self.origin
+            self.menu, self.entrants = [*self.menu, given], [Entrant(given.name)]
+            self.problems = DividedProblems(run.problems, [], None)
+            self.posed = Stage(self, pose, "improve_pose")
+        else:
+            self.menu += self._rivals(settings, replace(decoding, quota=settings.mean_quota))
+            validation, training = sources.sets(run)
+            self.problems = DividedProblems(run.problems, [*training, *validation], dividing)
+            self.posed = Stage(self, pose, "improve_pose")
+            self.pilot = TrialStage(self, pilot, "improve_pilot")
+            self.final = TrialStage(self, final, "improve_final")
+            self.entrants = Stage(self, choose, "improve_choose")
+        self.tested = TrialStage(self, test, "improve_test")
+        self.report = ReportStage(self, render, "improve", FILES)
+
+    def _rivals(self, settings: Improving, decoding: Decoding) -> list[Recipe]:
+        template, can = self.baseline.template, self.backend.capabilities
+        rivals = recipes.menu(template, can, decoding.quota, decoding.max_tokens, decoding.seed)
+        if settings.thought_ranker:
+            path = Path(settings.thought_ranker).expanduser().absolute()
+            search = recipes.plain_search(template, can, decoding.quota, decoding.max_tokens)
+            rivals.append(Recipe("thought", ThoughtSearch(str(path), Card.read(path).prompting, search), 1))
+        return rivals + [own_recipe(name, template) for name in dict.fromkeys(settings.solvers)]
+
+
+def pose(
+    problems: DividedProblems, judge: JudgeSetup, backend: Backend, screening: Screening, baseline: Decode
+) -> Posed:
+    """Checking the problems, and dividing them into training and test."""
+
+    def requests(task: Task) -> list[Request]:
+        return [baseline.request(task)]
+
+    division = problems.divide()
+    broken = {each.task_id for each in find_broken(division.test, judge, screening.skip_broken)}
+    kept = [p.task for name, p in division.test.items() if not (screening.skip_broken and name in broken)]
+    tested = fitting(backend, kept, screening, requests)
+    unusable = (
+        {each.task_id for each in find_broken(division.training, judge, True)} if division.training else set()
+    )
+    training = [p.task for name, p in division.training.items() if name not in unusable]
+    training = fitting(backend, training, replace(screening, skip_unfit=True), requests)
+    return Posed(tested, training, division.source, division.overlapping)
+
+
+def pilot(posed: Posed, menu: list[Recipe], mean_quota: int, budget: int) -> list[Assignment]:
+    """Racing every recipe on a few training problems."""
+    size = race.pilot_size(posed.training, len(menu), mean_quota, budget)
+    return [(recipe, task) for task in posed.training[:size] for recipe in menu]
+
+
+def final(posed: Posed, menu: list[Recipe], pilot: list[Judged], budget: int) -> list[Assignment]:
+    """Racing the recipes that are not clearly behind on more training problems."""
+    standings = race.standings(menu, pilot)
+    finalists, start = race.finalists(standings), len(standings[menu[0].name])
+    tasks = posed.training[start : start + race.final_size(standings, finalists, budget)]
+    return [(recipe, task) for task in tasks for recipe in menu if recipe.name in finalists]
+
+
+def choose(menu: list[Recipe], pilot: list[Judged], final: list[Judged], mean_quota: int) -> list[Entrant]:
+    """Choosing the recipe."""
+    return race.entrants(menu, race.standings(menu, pilot + final), mean_quota)
+
+
+def test(posed: Posed, menu: list[Recipe], entrants: list[Entrant]) -> list[Assignment]:
+    """Solving the test problems."""
+    return [(recipe, task) for recipe in _tested(menu, entrants) for task in posed.test]
+
+
+def render(
+    folder: Path,
+    problems: DividedProblems,
+    posed: Posed,
+    style: Style,
+    menu: list[Recipe],
+    entrants: list[Entrant],
+    pilot: list[Judged],
+    final: list[Judged],
+    tested: list[Judged],
+    budget: int,
+    origin: Origin,
+    provenance: Provenance,
+) -> None:
+    """Making the tables, figures and report."""
+    from selfshot.experiments.improve.report import publish  # its libraries are slow to import
+
+    known, task_ids = problems.load(), [task.task_id for task in posed.test]
+    improvement = Improvement(
+        provenance.completed(known, task_ids),
+        known,
+        task_ids,
+        _tested(menu, entrants),
+        entrants[0].of(menu),
+        tested,
+        pilot + final,
+        race.standings(menu, pilot + final) if pilot else {},
+        budget,
+        posed.source,
+        posed.overlapping,
+    )
+    publish(improvement, origin, style, folder)
+
+
+def _tested(menu: list[Recipe], entrants: list[Entrant]) -> list[Recipe]:
+    return [menu[0], *(entrant.of(menu) for entrant in entrants if entrant.name != menu[0].name)]

@@ -1,0 +1,72 @@
+"""The tables of `improve`."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from selfshot.analysis.statistics import Comparison, compare_scores
+from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.improve import race
+from selfshot.experiments.improve.record import Improvement
+
+COUNTS = ("problems", "solved", "written tokens", "prompt tokens")
+COST_NOTE = "Tokens are means for a problem. A local model writes one token in each forward pass."
+
+
+def counts(scores: Sequence[Score]) -> dict[str, int | float]:
+    written, prompt = fmean(s.forward_passes for s in scores), fmean(s.prompt_tokens for s in scores)
+    return dict(zip(COUNTS, (len(scores), len(race.solved(scores)), written, prompt), strict=True))
+
+
+def comparisons(run: Improvement) -> dict[str, Comparison]:
+    """The chosen recipe against each of the others. The one against the baseline is the primary."""
+    others = [arm for arm in run.arms.values() if arm is not run.winner]
+    return {
+        arm.name: compare_scores(
+            run.winner.scores, arm.scores, family=1 if arm is run.baseline else len(others)
+        )
+        for arm in others
+    }
+
+
+def recipes(run: Improvement, compared: dict[str, Comparison]) -> Table:
+    rows: list[list[Cell]] = [
+        [arm.name, *_cells(arm.scores), *comparison_cells(compared.get(arm.name))]
+        for arm in run.arms.values()
+    ]
+    notes = [COST_NOTE, f"A difference is the share solved by {run.winner.name}, less that row's."]
+    caption = "The test problems, with one program for each."
+    return Table("recipes", caption, ("recipe", *COUNTS, *COMPARISON_COLUMNS), rows, notes)
+
+
+def changes(run: Improvement) -> Table:
+    pairs = zip(run.baseline.scores, run.winner.scores, strict=True)
+    rows: list[list[Cell]] = [
+        [after.task_id, "fixed" if after.correct else "broken", before.forward_passes, after.forward_passes]
+        for before, after in sorted(pairs, key=lambda pair: pair[1].correct)
+        if before.correct != after.correct
+    ]
+    columns = ("problem", "change", "written tokens before", "written tokens after")
+    return Table(
+        "changes", "The test problems that the recipe broke, and those that it fixed.", columns, rows
+    )
+
+
+def standings(run: Improvement) -> Table:
+    most = max(map(len, run.standings.values()), default=0)
+
+    def outcome(name: str) -> str:
+        is_finalist = len(run.standings[name]) == most
+        return "chosen" if name == run.chosen.name else "" if is_finalist else "left after the pilot"
+
+    rows: list[list[Cell]] = [[name, *_cells(each), outcome(name)] for name, each in run.standings.items()]
+    rule = (
+        "The first recipe that solves more than greedy and is not clearly behind the leader is chosen. "
+        "These scores chose it, so they flatter it."
+    )
+    notes = [COST_NOTE, rule] if rows else ["There was no race: the recipe was given."]
+    return Table("race", "The race, on training problems.", ("recipe", *COUNTS, "outcome"), rows, notes)
+
+
+def _cells(scores: Sequence[Score]) -> list[Cell]:
+    return [round(value) for value in counts(scores).values()]
