@@ -2,17 +2,33 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from selfshot.analysis import cut_off
 from selfshot.analysis.metrics import METRICS, means
-from selfshot.analysis.report import Report, write_report
+from selfshot.analysis.report import Report, Section, write_report
 from selfshot.analysis.tables import Table
-from selfshot.evaluation.record import EXPERIMENT_FILE, Attempt, Evaluation
+from selfshot.evaluation.record import EXPERIMENT_FILE, Arm, Attempt, Evaluation
 from selfshot.files import FORMAT_VERSION, write_json, write_text
 
 
-def write_results(folder: Path, evaluation: Evaluation, report: Report, fields: Mapping[str, object]) -> None:
-    """Write what `outputs.result_files` lists. `fields` are the experiment's own, for summary.json."""
+def write_results(
+    folder: Path,
+    evaluation: Evaluation,
+    report: Report,
+    fields: Mapping[str, object],
+    compared: Sequence[tuple[Arm, Arm]] | None = None,
+) -> None:
+    """Write what `outputs.result_files` lists. `fields` are the experiment's own, for summary.json.
+
+    `compared` holds the pairs of arms that the answer speaks of: by default, each arm with the baseline.
+    """
+    baseline, *others = arms = evaluation.arms
+    report = _with_cut_off(
+        report, evaluation, [(a, baseline) for a in others] if compared is None else compared
+    )
+    counts = dict(zip(cut_off.labels(arms), map(cut_off.counts, arms), strict=True))
     write_report(report, folder)
     evaluation.write(folder / EXPERIMENT_FILE)
     table = evaluation.table()
@@ -23,11 +39,26 @@ def write_results(folder: Path, evaluation: Evaluation, report: Report, fields: 
     summary = {
         **{"format": "summary", "version": FORMAT_VERSION, "target": evaluation.target},
         **{"answer": report.answer[0], **fields, "scores": scores.to_dict("records")},
+        "cut_off": {label: cut for label, (cut, _) in counts.items()},
+        "empty": {label: empty for label, (_, empty) in counts.items()},
         "tables": {block.name: block.records() for block in report.blocks if isinstance(block, Table)},
         "provenance": report.provenance,
     }
     write_json(folder / "summary.json", summary)
     write_text(folder / "summary.txt", report.closing_words())
+
+
+def _with_cut_off(report: Report, evaluation: Evaluation, compared: Sequence[tuple[Arm, Arm]]) -> Report:
+    """Count the replies that were cut off or empty. If they could explain the answer, it says that first."""
+    setting, baseline = evaluation.length_setting, evaluation.arms[0]
+    warnings = (cut_off.warning(arm, against, setting) for arm, against in compared)
+    first, *rest = report.answer
+    if warning := next(filter(None, warnings), None) if compared else cut_off.lone_warning(baseline, setting):
+        first = f"{warning} {first}"
+    elif remark := cut_off.remark([baseline, *(arm for arm, _ in compared[:1])], setting):
+        rest.insert(next((i for i, b in enumerate(rest) if not isinstance(b, str)), len(rest)), remark)
+    section = Section("Cut-off and empty replies", [cut_off.table(evaluation.arms, setting)])
+    return replace(report, answer=[first, *rest], sections=[*report.sections, section])
 
 
 def write_samples(attempts: Sequence[Attempt], folder: Path, name: str) -> None:

@@ -60,11 +60,13 @@ FORWARD_PASSES = Metric("forward passes", lambda s: s.forward_passes)
 
 
 def means(table: "DataFrame", metrics: Sequence[Metric]) -> "DataFrame":
-    """From the tidy table, a row for each arm with its number of problems and each metric's mean."""
+    """From the tidy table, a row for each arm with its problems, its counts and each metric's mean."""
     scores = cast(list[Score], list(table.itertuples()))
     scored = table.assign(**{metric.name: list(map(metric, scores)) for metric in metrics})
     arms = scored.groupby(["arm", "recipe", "role", "decoding"])
     summary = arms.agg(
-        problems=("task_id", "size"), **{metric.name: (metric.name, fmean) for metric in metrics}
+        problems=("task_id", "size"),
+        **{count: (count, "sum") for count in ("samples", "cut_off", "empty")},
+        **{metric.name: (metric.name, fmean) for metric in metrics},
     )
     return summary.reset_index().drop(columns="arm")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from selfshot.analysis import words
+from selfshot.analysis import cut_off, words
 from selfshot.analysis.metrics import METRICS
 from selfshot.analysis.statistics import compare_scores
 from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
@@ -43,27 +43,31 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
     scores: list[list[Cell]] = [
         [
             *(name, run.provenance.model, run.provenance.problems, str(arm.decoding)),
-            *(words.prompt(arm), len(arm.scores), *mean_cells(METRICS, arm.scores)),
+            *(words.prompt(arm), len(arm.scores), *mean_cells(METRICS, arm.scores), *cut_off.counts(arm)),
         ]
         for name, run in runs.items()
         for arm in arms[name]
     ]
     differences: list[list[Cell]] = []
+    warnings = []
     for name, arm, other, against in pairs:
         weights = runs[name].weights() if name == other else None
         c = compare_scores(arm.scores, against.scores, family=len(pairs), weights=weights)
         differences.append([name, words.prompt(arm), other, words.prompt(against), *comparison_cells(c)])
+        ours, theirs = (replace(a, name=f"{a.name} in {run}") for a, run in ((arm, name), (against, other)))
+        if warning := cut_off.warning(ours, theirs, runs[name].length_setting):
+            warnings.append(warning)
     columns = ("run", "model", "benchmark", "decoding", "prompt", "problems", *(m.name for m in METRICS))
     sides = ("run", "prompt", "against run", "against prompt")
     corrected = [f"Corrected (Bonferroni) for {len(pairs)} comparisons."] if len(pairs) > 1 else []
     return [
-        Table("runs", "Scores.", columns, scores, notes),
+        Table("runs", "Scores.", (*columns, *cut_off.COLUMNS), scores, notes),
         Table(
             "differences",
             "Paired differences in pass@1.",
             (*sides, *COMPARISON_COLUMNS),
             differences,
-            corrected,
+            [*warnings, *corrected],
         ),
     ]
 

@@ -130,6 +130,7 @@ class Evaluation:
     selection: InputSet | None = None
     _: KW_ONLY
     caveats: tuple[str, ...] = ()  # said with the answer
+    length_setting: str = "max_tokens"  # the one at which its replies are cut off
 
     def arm(self, role: str, decoding: Decoding | None = None) -> Arm | None:
         """The arm in this role, under the baseline's decoding unless another is given."""

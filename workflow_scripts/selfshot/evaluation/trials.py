@@ -1,5 +1,6 @@
 """A trial is one recipe on one problem: first solved, then judged on the hidden tests."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -7,7 +8,10 @@ from itertools import islice
 from selfshot.judge import Judge, Verdict
 from selfshot.models.requests import Outcome, Request
 from selfshot.problems import Problem
+from selfshot.problems.replies.reasoning import without_reasoning
 from selfshot.progress import Progress
+
+_NO_CODE = re.compile(r"\s*(?:```\w*\s*){0,2}")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Score:
     # Per sample, in the order found: the forward passes spent by then, and whether it passed.
     trace: tuple[tuple[int, bool], ...] = ()
     prompt_tokens: int = 0
+    cut_off: int = 0  # samples that reached the limit on their length
+    empty: int = 0  # other samples, that hold nothing besides reasoning and bare fences
 
     @classmethod
     def of(cls, task_id: str, outcome: Outcome, passed: Sequence[bool]) -> "Score":
@@ -55,6 +61,11 @@ class Score:
             forward_passes=outcome.forward_passes,
             trace=tuple((sample.forward_passes, ok) for sample, ok in judged),
             prompt_tokens=outcome.prompt_tokens,
+            cut_off=sum(sample.truncated for sample in outcome.samples),
+            empty=sum(
+                not sample.truncated and bool(_NO_CODE.fullmatch(without_reasoning(sample.completion)))
+                for sample in outcome.samples
+            ),
         )
 
 

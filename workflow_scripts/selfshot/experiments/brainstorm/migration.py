@@ -9,7 +9,7 @@ from selfshot.evaluation.record import Arm, Evaluation, Provenance
 from selfshot.evaluation.trials import Score
 from selfshot.experiments.brainstorm import prompts
 from selfshot.experiments.brainstorm.settings import Counts, Prompting
-from selfshot.experiments.brainstorm.study import JudgedProgram
+from selfshot.experiments.brainstorm.study import LENGTH_SETTING, JudgedProgram
 from selfshot.files import damaged, read_records, read_text
 from selfshot.models.requests import Outcome, Sample
 
@@ -37,4 +37,4 @@ def read_evaluation(folder: Path) -> Evaluation:
         Arm("none" if method == "direct" else "recipe", method, decoding, tuple(map(score, own.values())))
         for method, own in groups.items()
     )
-    return Evaluation("brainstorm", provenance, tuple(arms))
+    return Evaluation("brainstorm", provenance, tuple(arms), length_setting=LENGTH_SETTING)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from selfshot.analysis import words
 from selfshot.analysis.exports import write_results, write_samples
+from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
 from selfshot.evaluation.record import Evaluation, Provenance
 from selfshot.experiments.brainstorm import figures, tables, training_tables
 from selfshot.experiments.brainstorm.methods import METHODS, MethodName
-from selfshot.experiments.brainstorm.study import Study
+from selfshot.experiments.brainstorm.study import LENGTH_SETTING, Study
 from selfshot.experiments.brainstorm.tables import Contrast
 from selfshot.files import write_records
 
@@ -26,34 +27,43 @@ def publish(study: Study, provenance: Provenance, folder: Path) -> None:
         title, answer, _sections(study, contrasts), shown, [replace(tables.methods(study), notes=())]
     )
     # programs.jsonl holds the programs, so the record need not.
-    arms = tuple(replace(study.arm(method), attempts=()) for method in study.methods)
+    arms = {method: replace(study.arm(method), attempts=()) for method in study.methods}
+    evaluation = Evaluation("brainstorm", provenance, tuple(arms.values()), length_setting=LENGTH_SETTING)
     untrained = study.card.untrained
     fields = {"untrained": untrained, "primary": None if untrained else contrasts[0].comparison}
-    write_results(folder, Evaluation("brainstorm", provenance, arms), report, fields)
+    write_results(folder, evaluation, report, fields, [(arms[a], arms[b]) for a, b, _ in _spoken_of(study)])
     write_records(folder / "thoughts.jsonl", "thoughts", study.brainstorms)
     write_records(folder / "programs.jsonl", "programs", (p for r in study.results for p in r.programs))
     for method in METHODS:
         write_samples(study.arm(method).attempts, folder / "samples", method.replace(" ", "_"))
 
 
-def _answer(study: Study, contrasts: Sequence[Contrast]) -> list[str]:
-    def sentence(method: MethodName, against: MethodName, subject: str, other: str) -> str:
-        first = next(c for c in contrasts if (c.method, c.against) == (method, against))
-        return words.sentence(subject, other, first.comparison)
+def _spoken_of(study: Study) -> list[tuple[MethodName, MethodName, str]]:
+    """The answer's comparisons: a method, its rival, and the subject of the sentence."""
+    ceiling: tuple[MethodName, MethodName, str] = (
+        "best in hindsight",
+        "direct",
+        "The best thought in hindsight",
+    )
+    if study.card.untrained:
+        return [("random thought", "direct", "A random thought"), ceiling]
+    return [
+        ("ranked thought", "direct", "The ranked thought"),
+        ("ranked thought", "random thought", "It"),
+        ceiling,
+    ]
 
-    direct = "writing code directly"
-    ceiling = sentence("best in hindsight", "direct", "The best thought in hindsight", direct)
+
+def _answer(study: Study, contrasts: Sequence[Contrast]) -> list[str]:
+    in_pass_1 = {(c.method, c.against): c.comparison for c in contrasts if c.metric is PASS_1}
+    rivals = {"direct": "writing code directly", "random thought": "a random thought"}
+    sentences = [words.sentence(subject, rivals[b], in_pass_1[a, b]) for a, b, subject in _spoken_of(study)]
     if study.card.untrained:
         return [
             f"No ranker was trained: {study.card.untrained}. Use more problems or another model.",
-            sentence("random thought", "direct", "A random thought", direct),
-            ceiling,
+            *sentences,
         ]
-    return [
-        sentence("ranked thought", "direct", "The ranked thought", direct),
-        sentence("ranked thought", "random thought", "It", "a random thought"),
-        ceiling,
-    ]
+    return sentences
 
 
 def _sections(study: Study, contrasts: Sequence[Contrast]) -> list[Section]:

@@ -14,6 +14,8 @@ from selfshot.experiments.brainstorm.splits import Question, SplitName, Splits
 from selfshot.experiments.brainstorm.thoughts import Brainstorm
 from selfshot.judge import Verdict
 
+LENGTH_SETTING = "program_tokens"
+
 
 @dataclass(frozen=True)
 class JudgedProgram:

@@ -25,7 +25,8 @@ def publish(experiment: Experiment, folder: Path) -> None:
         "primary": primary and primary.comparison,
         "split": selection and {"input": selection.input, "held_out": selection.held_out},
     }
-    write_results(folder, experiment, report, fields)
+    spoken_of = [primary] if primary else found
+    write_results(folder, experiment, report, fields, [(f.arm, f.against) for f in spoken_of])
     if selection or experiment.target == "greedy":
         write_samples(experiment.arms[0].attempts, folder / "samples", "baseline")
     if primary:
