@@ -3,6 +3,7 @@
 RULES |= dict(
     fit=DOWNLOAD_JOB,
     abridge=MODEL_JOB,  # every problem without a prompt (the paper's section 4.1)
+    by_examples=JUDGE_JOB,  # greedy against choosing by examples, from those searches
     split=SMALL_JOB,
     generate=MODEL_JOB,  # search the input problems (4.2), then validate (4.3)
     select=SMALL_JOB,  # the first distinct correct samples (4.3)

@@ -118,3 +118,18 @@ def test_removing_solved_problems_for_input_does_not_make_a_gain(benchmark_scrip
     runs = 80
     rates = coverage.simulate(coverage.Scenario(974, 1), runs)
     assert rates["gain"] * runs <= stats.binom.ppf(0.99, runs, 0.025) < rates["plain t gain"] * runs
+
+
+def test_after_greedy_abridging_the_reported_difference_is_unbiased_and_the_plain_mean_is_not(
+    benchmark_script, monkeypatch
+):
+    monkeypatch.setattr("selfshot.analysis.statistics._sign_flips", lambda *_: (-1, 1, 1, 1))  # for speed
+    coverage, rng = benchmark_script("coverage"), np.random.default_rng(0)
+    found = [findings(coverage.run(rng, coverage.Scenario(64, 1))[0])[0].comparison for _ in range(1000)]
+    reported, plain = np.transpose([(c.difference, c.value - c.baseline) for c in found])
+    assert abs(reported.mean()) < 2.5 * stats.sem(reported) < plain.mean() / 2
+
+
+def test_changes_that_cancel_give_a_difference_of_exactly_zero():
+    c = compare([1 / 3, 1 / 3, 1 / 3, 0], [0, 0, 0, 1])
+    assert str(c.difference) == "0.0" and "a difference of +0.00 points" in words.sentence("A", "B", c)

@@ -36,6 +36,14 @@ def test_the_prompt_is_the_first_of_the_ranking_and_was_tested_on_other_problems
     assert any(score.correct for score in best.scores)
 
 
+def test_the_run_reports_choosing_by_examples_and_whether_the_winner_is_recommended(finished):
+    summary, prompt = (
+        json.loads((finished / f"results/{n}.json").read_text()) for n in ("summary", "prompt")
+    )
+    assert prompt["recommended"] == summary["recommended"] == (summary["primary"]["verdict"] == "gain")
+    assert summary["choosing"]["chosen"] >= summary["choosing"]["greedy"] > 0
+
+
 def test_extended_adds_strategies_baselines_and_decodings(finished):
     experiment = Experiment.read(finished / "results/extended/experiment.jsonl")
     strategies = [(arm.role, arm.decoding.method, arm.decoding.temperature) for arm in experiment.strategies]

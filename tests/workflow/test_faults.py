@@ -37,7 +37,16 @@ def test_a_run_killed_in_each_stage_ends_with_the_tables_of_an_uninterrupted_one
     folder = set_up(tmp_path / "killed")
     hit = kill_in_each_stage(folder)
     fewshot = ["abridge", "split", "generate", "select", "evaluate", "rank", "ablation", "tree", "held_out"]
-    assert set(hit) == {*fewshot, "finalists", "preflight", "fit", "validate", "render_default", "publish"}
+    assert set(hit) == {
+        *fewshot,
+        "by_examples",
+        "finalists",
+        "preflight",
+        "fit",
+        "validate",
+        "render_default",
+        "publish",
+    }
     finished = request.getfixturevalue("finished")
     assert contents(folder / "results/tables") == contents(finished / "results/tables")
 

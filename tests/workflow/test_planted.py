@@ -53,6 +53,7 @@ def test_the_planted_prompt_wins_and_is_called_a_gain(planted):
     )
     assert SECRET in (folder / "results/prompt.txt").read_text()
     assert "Prompt 6-1 is a gain" in console
+    assert json.loads((folder / "results/prompt.json").read_text())["recommended"] is True
 
 
 def test_the_tidy_table_has_a_row_with_its_cost_for_each_recipe_and_problem(planted):

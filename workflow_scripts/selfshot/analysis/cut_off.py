@@ -68,7 +68,7 @@ def labels(arms: Sequence[Arm]) -> list[str]:
 
 def _facts(arms: Sequence[Arm], setting: str) -> str:
     each = (
-        f"with {arm.name}, {cut} of {_replies(arm)} were cut off and {empty} empty"
+        f"with {arm.called}, {cut} of {_replies(arm)} were cut off and {empty} empty"
         for arm, (cut, empty) in zip(arms, map(counts, arms), strict=True)
     )
     is_cut = any(counts(arm)[0] for arm in arms)

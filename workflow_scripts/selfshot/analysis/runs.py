@@ -54,12 +54,18 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
         weights = runs[name].weights() if name == other else None
         c = compare_scores(arm.scores, against.scores, family=len(pairs), weights=weights)
         differences.append([name, words.prompt(arm), other, words.prompt(against), *comparison_cells(c)])
-        ours, theirs = (replace(a, name=f"{a.name} in {run}") for a, run in ((arm, name), (against, other)))
+        ours, theirs = (
+            replace(a, alias=f"{a.called} in {run}") for a, run in ((arm, name), (against, other))
+        )
         if warning := cut_off.warning(ours, theirs, runs[name].length_setting):
             warnings.append(warning)
     columns = ("run", "model", "benchmark", "decoding", "prompt", "problems", *(m.name for m in METRICS))
     sides = ("run", "prompt", "against run", "against prompt")
     corrected = [f"Corrected (Bonferroni) for {len(pairs)} comparisons."] if len(pairs) > 1 else []
+    if any(name == other and runs[name].weights() for name, _, other, _ in pairs):
+        corrected.append(
+            "Within a run that abridged, held-out problems are weighted to stand in for its input set."
+        )
     return [
         Table("runs", "Scores.", (*columns, *cut_off.COLUMNS), scores, notes),
         Table(

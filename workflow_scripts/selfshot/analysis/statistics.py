@@ -33,6 +33,7 @@ class Comparison:
     better: int  # problems
     worse: int
     verdict: Conclusion
+    weighted: bool = False  # `difference` is a weighted mean; `value` and `baseline` never are
 
     @property
     def too_few(self) -> bool:
@@ -52,7 +53,8 @@ def compare(
 
     The test flips the differences' signs, and the interval holds the shifts that it does not reject.
     Bonferroni's correction is used because, unlike Holm's, it gives intervals too.
-    With `weights`, the interval spans the weighted mean's as well, so a verdict needs both to agree.
+    With `weights`, the difference is the weighted mean. The interval spans the plain mean's as well, so a
+    verdict needs both to agree.
     """
     differences = np.array([a - b for a, b in zip(values, baseline, strict=True)], dtype=float).round(12)
     views = [differences] if weights is None else [differences, differences * weights / fmean(weights)]
@@ -69,7 +71,7 @@ def compare(
         problems=len(differences),
         value=fmean(values),
         baseline=fmean(baseline),
-        difference=fmean(differences),
+        difference=round(fmean(views[-1]), 10) + 0.0,  # the sum turns -0.0 into 0.0
         low=float(max(low, -bound)),
         high=float(min(high, bound)),
         p=min(1.0, 2 * family * min(max(p_gains), max(p_losses))),
@@ -77,6 +79,7 @@ def compare(
         better=int((differences > 0).sum()),
         worse=int((differences < 0).sum()),
         verdict=verdict,
+        weighted=weights is not None,
     )
 
 

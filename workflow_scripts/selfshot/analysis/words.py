@@ -17,7 +17,7 @@ def strategy(arm: Arm) -> str:
 
 
 def prompt(arm: Arm) -> str:
-    return arm.name if arm.role in ("none", "given", "recipe", "reference") else f"{arm.name} ({arm.role})"
+    return arm.called if arm.role in ("none", "given", "recipe", "reference") else f"{arm.name} ({arm.role})"
 
 
 def points(difference: float) -> str:
@@ -34,10 +34,11 @@ def sentence(subject: str, against: str, comparison: "Comparison", metric: str =
         "not distinguishable": "is not distinguishable from",
     }[c.verdict]
     corrected = f", corrected for {c.family} comparisons" if c.family > 1 else ""
+    difference = "weighted difference" if c.weighted else "difference"
     too_few = " So few problems cannot show any difference: use more." if c.too_few else ""
     return (
         f"{subject} {verdict} {against}: {metric} is {c.value:.2%} against {c.baseline:.2%} "
-        f"on {count(c.problems, 'problem')}, a difference of {points(c.difference)} points "
+        f"on {count(c.problems, 'problem')}, a {difference} of {points(c.difference)} points "
         f"(95% interval {points(c.low)} to {points(c.high)}, p = {c.p:.2g}{corrected}).{too_few}"
     )
 

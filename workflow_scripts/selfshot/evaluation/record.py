@@ -65,6 +65,11 @@ class Arm:
     scores: tuple[Score, ...]
     text: str = ""  # the prompt, as a person would read it
     attempts: tuple[Attempt, ...] = ()  # kept where they are exported
+    alias: str = ""  # what people read in place of `name`, which programs know it by
+
+    @property
+    def called(self) -> str:
+        return self.alias or self.name
 
     def on(self, task_ids: Collection[str]) -> list[Score]:
         wanted = set(task_ids)
@@ -87,9 +92,10 @@ def arm_of(
     text: str = "",
     *,
     exported: bool = False,
+    alias: str = "",
 ) -> Arm:
     attempts = tuple(attempt for each in judged for attempt in Attempt.all_of(each)) if exported else ()
-    return Arm(role, name, decoding, tuple(each.score for each in judged), text, attempts)
+    return Arm(role, name, decoding, tuple(each.score for each in judged), text, attempts, alias)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ class Deployed:
     input_set: dict[str, str]  # by task id, a hash of the statement: ids repeat between benchmarks
     functions: dict[str, str] = field(default_factory=dict)  # by task id: a statement may be reworded
     served: bool = False  # `model` is a server's name for it
+    recommended: bool | None = (
+        None  # it beat the baseline on unseen problems; None where the file does not say
+    )
 
     @staticmethod
     def of(

@@ -42,7 +42,7 @@ def headline(found: list[Finding]) -> Chart:
         if finding.kind == "search":
             return "HPB vs sampling"
         arm, against = (
-            clip(arm.name, 16) if arm.role in ("none", "given") else arm.role
+            clip(arm.called, 16) if arm.role in ("none", "given") else arm.role
             for arm in (finding.arm, finding.against)
         )
         sides = f"{arm} vs {against}"
@@ -118,7 +118,9 @@ def ablation(selection: Selection) -> Chart:
         axes.plot(list(won), list(map(fmean, won.values())), color=ORANGE, label="mean")
         if selection.no_prompt:
             plain = selection.no_prompt.metrics[PASS_1.name]
-            axes.axhline(plain, color=GREY, linestyle="--", linewidth=0.8, label="no prompt")
+            axes.axhline(
+                plain, color=GREY, linestyle="--", linewidth=0.8, label=selection.called(selection.no_prompt)
+            )
             axes.plot(0, plain, "o", color=GREY)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.margins(0.08)
@@ -139,7 +141,7 @@ def heatmap(selection: Selection) -> Chart:
         image = axes.pcolormesh(matrix, cmap=palette, vmin=0, vmax=np.nan_to_num(matrix).max() or 1)
         axes.figure.colorbar(image, ax=axes, label="pass@1", pad=0.02, aspect=12)
         if len(entries) <= MOST_LABELS:
-            names = [clip(entry.name, 14) for entry in entries]
+            names = [clip(selection.called(entry), 14) for entry in entries]
             axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=90, size=6)
         if len(matrix) <= 30:
             axes.set_yticks(np.arange(len(matrix)) + 0.5, map(_label, selection.input))

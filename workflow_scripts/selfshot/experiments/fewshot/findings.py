@@ -14,8 +14,12 @@ Kind = Literal["primary", "prompt", "transfer", "selection", "search"]
 
 COUNTS = (CORRECT, DISTINCT_CORRECT)
 BIAS_NOTE = (
-    "The held-out problems were chosen by success without a prompt, which flatters no prompt: "
+    "The held-out problems were chosen by the baseline's success, which flatters it: "
     "comparisons with it on them alone are descriptive."
+)
+WEIGHTED_NOTE = (
+    "The input set took away problems that the baseline solves, so in a difference from the baseline the "
+    "held-out problems are weighted to stand in for them."
 )
 
 
@@ -90,6 +94,7 @@ def notes(found: list[Finding]) -> list[str]:
     remarks = {
         "Paired over problems, with a sign-flip permutation test.": bool(found),
         corrected: family > 1,
+        WEIGHTED_NOTE: any(finding.comparison.weighted for finding in found),
         BIAS_NOTE: any(finding.biased for finding in found),
     }
     return [remark for remark, applies in remarks.items() if applies]

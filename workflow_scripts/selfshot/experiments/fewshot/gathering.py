@@ -1,5 +1,6 @@
 """The last stages: from the finished trials to one Experiment, its report, and the prompt that won."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -11,7 +12,16 @@ from selfshot.experiments.fewshot.candidates import Showing
 from selfshot.experiments.fewshot.decodings import bare_strategies, label
 from selfshot.experiments.fewshot.deployed import Deployed
 from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY, Finalists
-from selfshot.experiments.fewshot.record import NO_PROMPT, Ablation, Experiment, Role, Selection, Trace
+from selfshot.experiments.fewshot.record import (
+    NO_PROMPT,
+    Ablation,
+    Choosing,
+    Experiment,
+    Role,
+    Selection,
+    Trace,
+    baseline_alias,
+)
 from selfshot.experiments.fewshot.split import Split
 from selfshot.files import write_json, write_text
 from selfshot.models.requests import Decoding
@@ -20,7 +30,7 @@ from selfshot.workflow.run import ProblemSet
 
 TABLES = (
     *("strategies", "strategies_abridged", "efficiency", "candidates", "input_set", "ranking"),
-    *("held_out", "comparisons", "ablation", "claims"),
+    *("held_out", "comparisons", "ablation", "claims", "choosing"),
 )
 FIGURES = ("headline", "problems", "prompts", "ablation", "heatmap", "discovery", "tree")
 DEFAULT_FILES = [
@@ -40,6 +50,7 @@ def render(
     transfer: list[Decoding],
     tasks: list[Task],
     abridged: list[Judged] | None,
+    choosing: Choosing | None,
     selection: Selection,
     ablated: list[Ablation],
     traces: list[Trace],
@@ -53,11 +64,20 @@ def render(
 
     task_ids, style, testing = [task.task_id for task in tasks], showing.style, selection.decoding
     judged, plain = by_recipe(tested + (extra or []), task_ids), by_recipe(abridged or [], task_ids)
+    alias = baseline_alias(style.template())
 
     def arm(role: Role, decoding: Decoding) -> Arm:
         name = "+".join(shot.name for shot in shown_by[role]) or NO_PROMPT
         text, exported = style.template(shown_by[role]).text, role in PRIMARY and decoding == testing
-        return arm_of(judged[label(role, decoding)], role, name, decoding, text, exported=exported)
+        return arm_of(
+            judged[label(role, decoding)],
+            role,
+            name,
+            decoding,
+            text,
+            exported=exported,
+            alias="" if shown_by[role] else alias,
+        )
 
     arms = [arm(role, testing) for role in (PAPER + BASELINES if extra else PAPER) if role in shown_by]
     searches = [arm_of(plain[label("none", d)], "none", NO_PROMPT, d) for d in strategies]
@@ -66,20 +86,14 @@ def render(
         searches += [
             arm_of(judged[label("bare", d)], "bare", "no header", d) for d in bare_strategies(strategies)
         ]
-    else:
-        sets, template = (
-            Split(selection.input, selection.held_out, selection.abridged),
-            style.template(shown_by["best"]),
-        )
-        deployed = Deployed.of(
-            selection.ranking[0].name, template, showing.backend, testing, sets.inputs(tasks)
-        )
-        write_text(folder / "prompt.txt", template.text)
-        write_json(folder / "prompt.json", deployed)
-        write_json(folder / "split.json", sets)
-    found = (tuple(arms), structs.replace(selection, ablation=tuple(ablated)), tuple(searches))
+    selection = structs.replace(selection, ablation=tuple(ablated), alias=alias)
+    found = (tuple(arms), selection, tuple(searches), next(iter(traces), None), choosing)
     target = "extended" if extra else "default"
-    publish(
-        Experiment(target, provenance.completed(problems.load(), task_ids), *found, next(iter(traces), None)),
-        folder,
-    )
+    recommended = publish(Experiment(target, provenance.completed(problems.load(), task_ids), *found), folder)
+    if not extra:
+        sets = Split(selection.input, selection.held_out, selection.abridged)
+        template, name = style.template(shown_by["best"]), selection.ranking[0].name
+        deployed = Deployed.of(name, template, showing.backend, testing, sets.inputs(tasks))
+        write_text(folder / "prompt.txt", template.text)
+        write_json(folder / "prompt.json", replace(deployed, recommended=recommended))
+        write_json(folder / "split.json", sets)

@@ -1,6 +1,7 @@
 """Everything that a finished few-shot run knows. Its tables, figures and words come from here."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import field
@@ -9,6 +10,7 @@ from selfshot.analysis.metrics import PASS_1
 from selfshot.evaluation.record import Arm, Evaluation, InputSet
 from selfshot.evaluation.trials import Score
 from selfshot.models.requests import Decoding
+from selfshot.solvers.prompts import Template
 
 Role = Literal[
     "none",  # the header alone
@@ -24,6 +26,15 @@ Role = Literal[
 ]
 
 NO_PROMPT = "no prompt"
+
+
+def baseline_alias(template: Template) -> str:
+    """With a system message, the baseline is a prompt that the user wrote."""
+    return (
+        "your prompt"
+        if not isinstance(template.context, str) and template.context[0].role == "system"
+        else ""
+    )
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,16 @@ class Selection(InputSet, frozen=True):
     unranked: tuple[Entry, ...] = field(default=(), name="beside")  # no prompt and the reference solutions
     ablation: tuple[Ablation, ...] = ()
     adaptive: bool = False  # successive halving: the losers were scored at smaller quotas
+    alias: str = ""  # the baseline's
+
+    def called(self, entry: Entry) -> str:
+        return (entry.task_id is None and self.alias) or entry.name
+
+    @property
+    def leaders(self) -> list[Entry]:
+        """The winner, and those that tied with it."""
+        top = self.ranking[0].metrics[PASS_1.name]
+        return list(takewhile(lambda entry: entry.metrics[PASS_1.name] == top, self.ranking))
 
     @property
     def no_prompt(self) -> Entry | None:
@@ -81,6 +102,16 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Choosing:
+    """One program for each problem, with no demonstration: the greedy one, and the examples' choice."""
+
+    greedy: Arm
+    chosen: Arm
+    with_examples: int  # problems
+    shown_share: float | None  # of a problem's hidden tests, on average
+
+
+@dataclass(frozen=True)
 class Experiment(Evaluation):
     """`arms[0]` is the baseline. What the arms are depends on the target:
 
@@ -95,3 +126,4 @@ class Experiment(Evaluation):
     selection: Selection | None = None  # default and extended
     strategies: tuple[Arm, ...] = ()  # without demonstrations, on every problem; HPB first, sampling second
     tree: Trace | None = None
+    choosing: Choosing | None = None

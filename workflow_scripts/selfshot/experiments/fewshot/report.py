@@ -6,23 +6,27 @@ from selfshot.analysis import words
 from selfshot.analysis.exports import write_results, write_samples
 from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
-from selfshot.experiments.fewshot import figures, tables
+from selfshot.experiments.fewshot import choosing_report, figures, tables
 from selfshot.experiments.fewshot.claims import claims_table
-from selfshot.experiments.fewshot.findings import Finding, comparisons_table, findings
+from selfshot.experiments.fewshot.findings import WEIGHTED_NOTE, Finding, comparisons_table, findings
 from selfshot.experiments.fewshot.record import Experiment, Selection
 from selfshot.experiments.fewshot.tree_figure import tree
 
 
-def publish(experiment: Experiment, folder: Path) -> None:
+def publish(experiment: Experiment, folder: Path) -> bool:
+    """Return whether there is a winner that beat the baseline."""
     found = findings(experiment)
     report = build_report(experiment, found)
     primary, selection = (
         next((finding for finding in found if finding.kind == "primary"), None),
         experiment.selection,
     )
+    recommended = primary and primary.comparison.verdict == "gain"
     fields = {
         "best": primary and primary.arm.name,
         "primary": primary and primary.comparison,
+        "recommended": recommended,
+        "choosing": experiment.choosing and choosing_report.Gain.of(experiment.choosing),
         "split": selection and {"input": selection.input, "held_out": selection.held_out},
     }
     spoken_of = [primary] if primary else found
@@ -31,6 +35,7 @@ def publish(experiment: Experiment, folder: Path) -> None:
         write_samples(experiment.arms[0].attempts, folder / "samples", "baseline")
     if primary:
         write_samples(primary.arm.attempts, folder / "samples", "best")
+    return bool(recommended)
 
 
 def build_report(experiment: Experiment, found: list[Finding]) -> Report:
@@ -42,7 +47,7 @@ def build_report(experiment: Experiment, found: list[Finding]) -> Report:
         )
     shown = experiment.arm("best") or experiment.arms[0]
     if failing := failures(shown.attempts):
-        lead = f"The first failing sample with {shown.name}, for {words.count(len(failing), 'problem')}."
+        lead = f"The first failing sample with {shown.called}, for {words.count(len(failing), 'problem')}."
         sections.append(Section("Failing samples", [lead, *failing]))
     provenance = experiment.provenance
     return Report(
@@ -56,12 +61,13 @@ Body = tuple[list[Block], list[Section]]
 def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding]) -> Body:
     primary = next(finding for finding in found if finding.kind == "primary")
     c, best, decoding = primary.comparison, primary.arm, primary.arm.decoding
+    advice = "" if c.verdict == "gain" else "Keep your current prompt. "
     answer: list[Block] = [
-        words.sentence(f"Prompt {best.name}", "no prompt", c),
-        f"It came first of {words.count(len(selection.ranking), 'candidate')} on "
-        f"{words.count(len(selection.input), 'input problem')}, and was tested on all the others "
+        advice + words.sentence(f"Prompt {best.name}", primary.against.called, c),
+        f"{_standing(selection)} was tested on all the others "
         f"({decoding}): better on {c.better}, worse on {c.worse}, "
-        f"the same on {c.problems - c.better - c.worse}.",
+        f"the same on {c.problems - c.better - c.worse}." + (f" {WEIGHTED_NOTE}" if c.weighted else ""),
+        *([choosing_report.sentences(experiment.choosing)] if experiment.choosing else []),
         Listing(f"Prompt {best.name}", best.text.rstrip(), open=True),
         figures.headline(found),
     ]
@@ -89,6 +95,7 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
     ]
     return answer, [
         Section("On unseen problems", tested),
+        Section("Choosing by examples", [choosing_report.table(experiment.choosing)]),
         Section("Selection", chosen),
         Section("Search", searched),
         Section("The paper's claims", [claims_table(experiment, found)]),
@@ -96,18 +103,28 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
     ]
 
 
+def _standing(selection: Selection) -> str:
+    candidates, tied = words.count(len(selection.ranking), "candidate"), len(selection.leaders)
+    inputs = words.count(len(selection.input), "input problem")
+    if tied == 1:
+        return f"It came first of {candidates} on {inputs}, and"
+    return f"On {inputs}, {tied} of {candidates} tied for first place. It was the earliest of them, and"
+
+
 def _prompts(experiment: Experiment, found: list[Finding]) -> Body:
     arms = experiment.arms
     sentences = [
         words.sentence(
-            "No prompt" if f.arm.role == "none" else f"Prompt {f.arm.name}", f.against.name, f.comparison
+            f.arm.called.capitalize() if f.arm.role == "none" else f"Prompt {f.arm.name}",
+            f.against.called,
+            f.comparison,
         )
         for f in found
     ]
     table = tables.scores("prompts", "The given prompts, on problems that none came from.", arms, found)
     return [*(sentences or [_score(experiment)]), *experiment.caveats, figures.headline(found)], [
         Section("Scores", [table, comparisons_table(found)]),
-        Section("Prompts", [Listing(arm.name, arm.text.rstrip()) for arm in arms if arm.text]),
+        Section("Prompts", [Listing(arm.called, arm.text.rstrip()) for arm in arms if arm.text]),
     ]
 
 
@@ -119,7 +136,7 @@ def _greedy(experiment: Experiment, found: list[Finding]) -> Body:
 def _sweep(experiment: Experiment, found: list[Finding]) -> Body:
     arms = experiment.arms
     ends = (pick(arms, key=lambda arm: PASS_1.mean(arm.scores)) for pick in (min, max))
-    low, high = (f"{PASS_1.mean(a.scores):.2%} ({a.name}, {a.decoding})" for a in ends)
+    low, high = (f"{PASS_1.mean(a.scores):.2%} ({a.called}, {a.decoding})" for a in ends)
     answer = f"On {words.count(len(arms[0].scores), 'problem')}, pass@1 runs from {low} to {high}."
     return [answer, figures.sweep(arms)], [Section("Scores", [tables.sweep(arms, found)])]
 
@@ -128,6 +145,6 @@ def _score(experiment: Experiment) -> str:
     arm = experiment.arms[0]
     solved = sum(score.correct > 0 for score in arm.scores)
     return (
-        f"pass@1 is {PASS_1.mean(arm.scores):.2%} with {arm.name} ({arm.decoding}): "
+        f"pass@1 is {PASS_1.mean(arm.scores):.2%} with {arm.called} ({arm.decoding}): "
         f"{solved} of {words.count(len(arm.scores), 'problem')} solved."
     )

@@ -11,7 +11,7 @@ from selfshot.evaluation.trials import Judged
 from selfshot.experiments.fewshot import given
 from selfshot.experiments.fewshot.decodings import decoded, fitted, label
 from selfshot.experiments.fewshot.given import Given
-from selfshot.experiments.fewshot.record import NO_PROMPT, Experiment
+from selfshot.experiments.fewshot.record import NO_PROMPT, Experiment, baseline_alias
 from selfshot.experiments.fewshot.settings import Generation, GivenPrompts, Sweep
 from selfshot.experiments.fewshot.stages import SHORT_RUN
 from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
@@ -124,7 +124,15 @@ def render(
     task_ids, known = [task.task_id for task in tasks], problems.load()
     judged = by_recipe(scored, task_ids)
     arms = tuple(
-        arm_of(judged[label(p.name, d)], p.role, p.name, d, p.template.text, exported=target == "greedy")
+        arm_of(
+            judged[label(p.name, d)],
+            p.role,
+            p.name,
+            d,
+            p.template.text,
+            exported=target == "greedy",
+            alias=baseline_alias(p.template) if p.role == "none" else "",
+        )
         for p in prompts
         for d in reversed(decodings)
     )

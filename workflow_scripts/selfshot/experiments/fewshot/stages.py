@@ -10,9 +10,10 @@ from selfshot.evaluation.trials import Judged, validate
 from selfshot.experiments.fewshot import gathering, ranking
 from selfshot.experiments.fewshot.ablation import ablate
 from selfshot.experiments.fewshot.candidates import Pool, Rule, Showing, choose_candidates
-from selfshot.experiments.fewshot.decodings import bare_strategies, decoded, fitted, strategies
+from selfshot.experiments.fewshot.choosing import choose
+from selfshot.experiments.fewshot.decodings import bare_strategies, decoded, fitted, label, strategies
 from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY, Finalists, name_finalists, trials
-from selfshot.experiments.fewshot.record import Ablation, Limb, Selection, Trace
+from selfshot.experiments.fewshot.record import Ablation, Choosing, Limb, Selection, Trace
 from selfshot.experiments.fewshot.settings import Extended, FewShot, Generation
 from selfshot.experiments.fewshot.split import Split, SplitRule, parse
 from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
@@ -54,6 +55,8 @@ class FewShotPlan(Screened):
 
         self.tasks = Stage(self, fit)
         self.abridged = TrialStage(self, abridge) if settings.abridge else None
+        searched = settings.abridge and self.strategies[0].method == "hpb"
+        self.choosing = Stage(self, by_examples) if searched else None
         self.sets = Stage(self, split)
         self.generated = TrialStage(self, generate)
         self.pool = Stage(self, select)
@@ -98,6 +101,21 @@ def abridge(
     """Abridging: trying every problem without a prompt."""
     enough.check([task.task_id for task in tasks])
     return [pair for decoding in strategies for pair in decoded("none", style.template(), decoding, tasks)]
+
+
+def by_examples(
+    tasks: list[Task],
+    abridged: list[Judged],
+    strategies: list[Decoding],
+    problems: ProblemSet,
+    backend: Backend,
+    judge: JudgeSetup,
+) -> Choosing:
+    """Choosing among those samples by the statements' examples."""
+    hpb = strategies[0]
+    searches = by_recipe(abridged, [task.task_id for task in tasks])[label("none", hpb)]
+    with judge.open(problems.origins()) as opened:
+        return choose(searches, hpb, problems.load(), backend, opened)
 
 
 def split(tasks: list[Task], abridged: list[Judged] | None, split_rule: SplitRule) -> Split:

@@ -64,7 +64,7 @@ def _ranked(name: str, caption: str, selection: Selection, entries: Sequence[Ent
     rows: list[list[Cell]] = [
         [
             rank.get(entry.name),
-            entry.name,
+            selection.called(entry),
             *(Mean(entry.metrics[x.name], sum(map(x.short, entry.scores))) for x in m.METRICS),
             sum(score.forward_passes for score in entry.scores),
         ]
@@ -72,7 +72,7 @@ def _ranked(name: str, caption: str, selection: Selection, entries: Sequence[Ent
     ]
     remarks = [
         f"Under {selection.decoding}. A prompt's cell for its own problem is the other "
-        "candidates' mean there. These scores chose the winner, so they overstate it."
+        "candidates' mean there. These scores chose the winner, so they overstate it. Ties go to the earlier."
     ]
     if selection.adaptive:
         remarks.append("Successive halving stopped the lower ranks at smaller quotas.")
@@ -87,7 +87,7 @@ def input_set(selection: Selection) -> Table:
 
 
 def ranking(selection: Selection) -> Table:
-    caption = "Every candidate on the input set, then no prompt and the reference solutions."
+    caption = "Every candidate on the input set, then the baseline and the reference solutions."
     return _ranked("ranking", caption, selection, [*selection.ranking, *selection.unranked])
 
 
@@ -120,7 +120,7 @@ def ablation(selection: Selection) -> Table:
         rows.insert(0, [0, 1, plain, plain, plain, None, None])
         sampled = ", ".join(str(step.size) for step in selection.ablation if step.sampled)
         remarks = [
-            "In-sample: each subset's winner is scored on the whole input set. N=0 is no prompt.",
+            "In-sample: each subset's winner is scored on the whole input set. N=0 is the baseline.",
             *([f"Subsets were sampled for N={sampled}."] if sampled else []),
         ]
     columns = ("N", "subsets", "mean pass@1", "lowest", "highest", "chose the best", "below no prompt")
