@@ -5,7 +5,8 @@ train_problems: ["hf:deepmind/code_contests"]
 source_filter: true  # drops Codewars, and keeps what CodeContests has of Codeforces, AtCoder and CodeChef
 
 base_url: https://api.openai.com/v1
-model: gpt-3.5-turbo
+model: gpt-6-luna  # the paper's ChatGPT is retired
+request_options: {max_tokens: null, max_completion_tokens: max_tokens, reasoning_effort: none}
 token_budget: 10000000  # a guard: the whole experiment costs far more, so raise it knowingly
 brainstorm_temperature: 0.8
 brainstorm_top_p: 0.95
@@ -21,7 +22,7 @@ ranker: xlnet/xlnet-large-cased
 ranker_epochs: 8
 ranker_batch_size: 32
 ranker_learning_rate: 1.0e-5
-ranker_k: 100
+ranker_k: 10  # ours: the kept thoughts have 10 labelling programs; the paper's 100 needs `programs_per_thought: 10`
 ranker_max_tokens: 2048  # ours
 
 shards: 16

@@ -100,6 +100,7 @@ def served(tmp_path_factory, encoders):
             "ranker": encoders["bert"],
             "ranker_learning_rate": 0.01,
             "ranker_epochs": 15,
+            "ranker_k": 3,
             "shards": 1,
         }
         stopped = selfshot_run(folder, **settings, token_budget=4000)
@@ -122,6 +123,19 @@ def test_a_ranker_that_finds_the_good_thoughts_is_reported_as_a_gain(served):
     assert float(table(folder, "ranker")[1]["AUC within a problem"]) == 1
     # The server bills 5 tokens a sample: 6 programs, then 1 or 4 thoughts, then 4 labelling programs.
     assert [int(row["written tokens"]) for row in test.values()] == [30, 30, 35, 50, 70]
+
+
+def test_the_papers_claims_are_tested_where_the_run_can_test_them(served):
+    rows = table(served[0], "claims")
+    assert (rows[0]["paper"], rows[0]["ours"], rows[0]["baseline"]) == ("0.07", "1.0", "0.25")
+    assert [row["verdict"] for row in rows[:3:2]] == ["holds", "not tested"]  # 6 programs have no pass@100
+    assert [row["problems"] for row in rows[-2:]] == ["4", "4"]
+
+
+def test_a_pass_at_k_of_fewer_than_k_programs_is_marked(served):
+    assert table(served[0], "improvement")[0]["pass@100 n<k"] == "12"
+    assert table(served[0], "learning_curve")[0]["validation pass@3 n<k"] == "4"
+    assert "this pass@3 is pass@1" in (served[0] / "results/brainstorm/tables/learning_curve.md").read_text()
 
 
 def test_every_method_writes_as_many_programs_and_none_is_one_that_chose_a_thought(served):

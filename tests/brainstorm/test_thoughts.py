@@ -7,7 +7,7 @@ import pytest
 from fewshot.fakes import problem
 from selfshot.errors import SelfshotError
 from selfshot.experiments.brainstorm import methods, prompts
-from selfshot.experiments.brainstorm.settings import Counts, Prompting
+from selfshot.experiments.brainstorm.settings import Counts, Prompting, RankerSettings
 from selfshot.experiments.brainstorm.splits import Question
 from selfshot.experiments.brainstorm.thoughts import (
     Brainstorm,
@@ -93,5 +93,8 @@ def test_counts_that_cannot_be_fair_are_refused(kept, message):
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[2].glob("presets/brainstorm-*.yaml")), ids=lambda p: p.stem
 )
-def test_presets_are_valid_and_large_enough_for_pass_at_5(path):
-    assert Counts.of(config.load(path)).programs_per_method >= 5
+def test_presets_are_valid_and_large_enough_for_each_pass_at_k(path):
+    values = config.load(path)
+    counts = Counts.of(values)
+    assert counts.programs_per_method >= 5
+    assert RankerSettings.of(values).ranker_k <= counts.thoughts_kept * counts.programs_per_thought

@@ -1,13 +1,14 @@
 """Several finished runs side by side, on the problems that they share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from selfshot.analysis import cut_off, words
 from selfshot.analysis.metrics import METRICS
 from selfshot.analysis.statistics import compare_scores
 from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
-from selfshot.evaluation.record import Arm, Evaluation
+from selfshot.evaluation.record import Arm, Evaluation, Provenance
+from selfshot.judge import JudgeSettings
 
 
 def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
@@ -38,6 +39,8 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
         if causes := _differences(first, run, shared):
             notes.append(f"Not comparable: {name} differs from {first_name} in {' and '.join(causes)}.")
         else:
+            if doubts := _doubts(first.provenance, run.provenance):
+                notes.append(f"{name} is compared with {first_name}, with reservations. {' '.join(doubts)}")
             pairs += [(name, a, first_name, b) for a in arms[name] for b in arms[first_name] if _alike(a, b)]
 
     scores: list[list[Cell]] = [
@@ -96,14 +99,44 @@ def _alike(arm: Arm, other: Arm) -> bool:
 
 
 def _differences(first: Evaluation, run: Evaluation, shared: set[str]) -> list[str]:
-    same_data = first.provenance.data_hash == run.provenance.data_hash and not (
-        first.provenance.problem_hashes and run.provenance.problem_hashes
-    )
+    """What is known to differ."""
+    ours, theirs = first.provenance, run.provenance
     aspects: dict[str, Callable[[Evaluation], object]] = {
         "its problems' prompts or tests": lambda e: (
-            same_data or [e.provenance.problem_hashes.get(task) for task in sorted(shared)]
+            _has_hashes(ours, theirs) and [e.provenance.problem_hashes.get(task) for task in sorted(shared)]
         ),
-        "the judge's settings": lambda e: e.provenance.judge,
+        "the judge's settings": lambda e: (
+            e.provenance.judge
+            if ours.judge_version == theirs.judge_version
+            else [e.provenance.configuration[key] for key in _judge_keys(ours, theirs)]
+        ),
         "decoding": lambda e: (str(e.arms[0].decoding), e.arms[0].decoding.max_tokens),
     }
     return [name for name, aspect in aspects.items() if aspect(first) != aspect(run)]
+
+
+def _doubts(ours: Provenance, theirs: Provenance) -> list[str]:
+    """What may differ, for all that the two records say."""
+    doubts = []
+    if not _has_hashes(ours, theirs) and ours.data_hash != theirs.data_hash:
+        doubts.append(
+            "Problems are paired by id alone: one run has no hash for each problem, so whether their prompts "
+            "and tests are the same could not be checked."
+        )
+    if ours.judge_version != theirs.judge_version:
+        unrecorded = "" if _judge_keys(ours, theirs) else ", and one does not record its settings"
+        doubts.append(f"Different versions of the judge scored them{unrecorded}, which can change verdicts.")
+    return doubts
+
+
+def _has_hashes(ours: Provenance, theirs: Provenance) -> bool:
+    return bool(ours.problem_hashes and theirs.problem_hashes)
+
+
+def _judge_keys(ours: Provenance, theirs: Provenance) -> list[str]:
+    """The judge's settings that both runs record."""
+    return [
+        f.name
+        for f in fields(JudgeSettings)
+        if f.name in ours.configuration.keys() & theirs.configuration.keys()
+    ]

@@ -14,6 +14,7 @@ from selfshot import __version__
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.trials import Judged, Score
 from selfshot.files import digest, read_records, write_records
+from selfshot.judge.settings import METHOD_VERSION as JUDGE_VERSION
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem
 
@@ -108,13 +109,14 @@ class Provenance:
     judge: str  # a hash of all that determines a verdict
     configuration: dict[str, Any]
     versions: dict[str, str]
+    judge_version: int = 1  # it enters `judge`, so the hashes of two versions always differ
 
     def completed(self, problems: Mapping[str, Problem], task_ids: Iterable[str]) -> "Provenance":
         """Add what is not known when the run is planned."""
         hashes = {task: digest(problems[task].prompt, problems[task].tests) for task in task_ids}
         libraries = {name: version(name) for name in ("torch", "transformers", "scipy", "matplotlib")}
         versions = {"python": platform.python_version(), "selfshot": __version__, **libraries}
-        return replace(self, problem_hashes=hashes, versions=versions)
+        return replace(self, problem_hashes=hashes, versions=versions, judge_version=JUDGE_VERSION)
 
     def shown(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "problem_hashes"}

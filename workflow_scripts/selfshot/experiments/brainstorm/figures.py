@@ -58,10 +58,11 @@ def ratings(study: Study, groups: Groups) -> Chart:
     return Chart("ratings", "The test problems by rating.", draw)
 
 
-def learning_curve(card: Card) -> Chart:
+def learning_curve(study: Study) -> Chart:
+    card = study.card
     series: dict[str, Sequence[float | None]] = {
         "AUC": [epoch.validation_auc for epoch in card.curve],
-        f"pass@{card.settings.ranker_k}": [epoch.validation_pass for epoch in card.curve],
+        f"pass@{study.validation_k}": [epoch.validation_pass for epoch in card.curve],
     }
     return _by_epoch("learning_curve", card, series, "on validation problems")
 

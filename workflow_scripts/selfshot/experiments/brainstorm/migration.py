@@ -17,10 +17,9 @@ from selfshot.models.requests import Outcome, Sample
 def read_evaluation(folder: Path) -> Evaluation:
     try:
         known = msgspec.json.decode(read_text(folder / "summary.json"))["provenance"]
-        provenance = msgspec.convert(
-            known | {"data_hash": known["data hash"], "problem_hashes": {}}, Provenance
-        )
-    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        fields = {name.replace(" ", "_"): value for name, value in known.items()}
+        provenance = msgspec.convert(fields | {"problem_hashes": {}}, Provenance)
+    except (msgspec.DecodeError, AttributeError, KeyError, TypeError) as error:
         raise damaged(folder / "summary.json") from error
     groups: dict[str, dict[str, list[JudgedProgram]]] = defaultdict(lambda: defaultdict(list))
     for program in read_records(folder / "programs.jsonl", "programs", JudgedProgram):

@@ -10,6 +10,7 @@ from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
 from selfshot.evaluation.record import Evaluation, Provenance
 from selfshot.experiments.brainstorm import figures, tables, training_tables
+from selfshot.experiments.brainstorm.claims import claims_table
 from selfshot.experiments.brainstorm.methods import METHODS, MethodName
 from selfshot.experiments.brainstorm.study import LENGTH_SETTING, Study
 from selfshot.experiments.brainstorm.tables import Contrast
@@ -77,7 +78,7 @@ def _sections(study: Study, contrasts: Sequence[Contrast]) -> list[Section]:
     ]
     ranker: list[Block] = [
         training_tables.ranker(study),
-        figures.learning_curve(study.card),
+        figures.learning_curve(study),
         figures.loss(study.card),
         training_tables.learning_curve(study),
     ]
@@ -86,6 +87,7 @@ def _sections(study: Study, contrasts: Sequence[Contrast]) -> list[Section]:
     return [
         Section("Methods", [tables.methods(study), tables.comparisons(contrasts), tables.improvement(study)]),
         Section("By kind of problem", kinds),
+        Section("The paper's claims", [claims_table(study, contrasts)]),
         Section("The ranker", ranker),
         Section("Data and cost", [training_tables.sources(study), training_tables.tokens(study)]),
         Section(

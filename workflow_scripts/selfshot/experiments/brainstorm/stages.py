@@ -33,7 +33,7 @@ SHORT_RUN = 40  # problems of HumanEval under `limit: auto`
 RANKER = "ranker.safetensors"
 TABLES = (
     *("methods", "comparisons", "improvement", "difficulty", "tags", "ratings"),
-    *("instructions", "ranker", "learning_curve", "sources", "tokens"),
+    *("instructions", "ranker", "learning_curve", "sources", "tokens", "claims"),
 )
 FIGURES = ("headline", "tags", "ratings", "learning_curve", "loss")
 SAMPLES = [method.replace(" ", "_") for method in methods.METHODS]

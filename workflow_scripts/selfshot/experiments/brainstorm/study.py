@@ -63,6 +63,11 @@ class Study:
     def methods(self) -> list[MethodName]:
         return [method for method in METHODS if method != "ranked thought" or not self.card.untrained]
 
+    @property
+    def validation_k(self) -> int:
+        """The k that chose the checkpoint: `ranker_k`, unless the kept thoughts have fewer programs."""
+        return min(self.card.settings.ranker_k, self.counts.thoughts_kept * self.counts.programs_per_thought)
+
     @cached_property
     def results(self) -> list[MethodResult]:
         trials, results = {(j.trial.task_id, j.trial.label): j for j in self.judged}, []

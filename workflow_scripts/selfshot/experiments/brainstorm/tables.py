@@ -7,7 +7,7 @@ from statistics import fmean
 
 from selfshot.analysis.metrics import PASS_1, PASS_ANY, Metric, pass_at
 from selfshot.analysis.statistics import Comparison, compare_scores
-from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
+from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Mean, Table, comparison_cells, mean_cells
 from selfshot.evaluation.trials import Score
 from selfshot.experiments.brainstorm.methods import METHODS, MethodName
 from selfshot.experiments.brainstorm.splits import Question, SplitName
@@ -151,8 +151,9 @@ def breakdown(study: Study, by: str, groups: Groups) -> Table:
 
 def _improvement(scores: Mapping[MethodName, Sequence[Score]]) -> list[Cell]:
     """The paper's last row. It is undefined where neither baseline solves anything."""
+    ranked = scores["ranked thought"]
     return [
-        metric.mean(scores["ranked thought"]) / best - 1 if best else None
+        Mean(metric.mean(ranked) / best - 1, sum(map(metric.short, ranked))) if best else None
         for metric in METRICS
         for best in [max(metric.mean(scores[method]) for method in METHODS[:2])]
     ]

@@ -123,7 +123,13 @@ class _Trainer:
         progress.loss = 0.0
         if chosen_epoch(progress.curve) == len(progress.curve) - 1:
             self.best = {name: t.to("cpu", copy=True) for name, t in self.ranker.state_dict().items()}
-        facts = (len(progress.curve), epoch.train_loss, self.settings.ranker_k, epoch.validation_pass)
+        programs = self.settings.thoughts_kept * self.validation[0].labels[0].programs
+        facts = (
+            len(progress.curve),
+            epoch.train_loss,
+            min(self.settings.ranker_k, programs),
+            epoch.validation_pass,
+        )
         log.info("epoch %d: loss %.3f, validation pass@%d %.3f", *facts)
 
     def save(self, path: Path) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from selfshot.analysis.tables import Cell, Table
+from selfshot.analysis.tables import Cell, Mean, Table
 from selfshot.experiments.brainstorm.card import chosen_epoch
 from selfshot.experiments.brainstorm.splits import SPLITS
 from selfshot.experiments.brainstorm.study import Study
@@ -90,16 +90,23 @@ def ranker(study: Study) -> Table:
 
 def learning_curve(study: Study) -> Table:
     curve, k = study.card.curve, study.card.settings.ranker_k
+    notes = ["pass@k is that of the labelling programs of the best-ranked thoughts."]
+    if (n := study.validation_k) < k:
+        notes.append(
+            f"Those thoughts have only {n} programs, so this pass@{k} is pass@{n}: "
+            "raise `programs_per_thought`, or lower `ranker_k`."
+        )
+    short = sum(b.task.split == "validation" for b in study.brainstorms) if n < k else 0
     return Table(
         "learning_curve",
         "The ranker after each epoch.",
         ("epoch", "train loss", "validation loss", "validation AUC", f"validation pass@{k}", "kept"),
         [
-            [i + 1, e.train_loss, e.validation_loss, e.validation_auc, e.validation_pass, kept]
+            [i + 1, e.train_loss, e.validation_loss, e.validation_auc, Mean(e.validation_pass, short), kept]
             for i, e in enumerate(curve)
             for kept in ["yes" if i == chosen_epoch(curve) else ""]
         ],
-        no_ranker(study) or ["pass@k is that of the labelling programs of the best-ranked thoughts."],
+        no_ranker(study) or notes,
     )
 
 

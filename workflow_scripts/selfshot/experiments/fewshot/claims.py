@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table
+from selfshot.analysis.claims import claim_row, table_of, with_ratio
+from selfshot.analysis.statistics import Conclusion
+from selfshot.analysis.tables import Cell, Table
 from selfshot.experiments.fewshot.findings import Finding, Kind, notes
 from selfshot.experiments.fewshot.record import Experiment
 
@@ -13,7 +15,7 @@ class Claim:
     text: str
     paper: tuple[float, float] | None  # its value and baseline, for GPT-J 6B
     evidence: tuple[Kind, str, str, str]  # the finding that tests it: kind, sides and metric
-    predicts: str = "gain"
+    predicts: Conclusion = "gain"
 
 
 CLAIMS = (
@@ -36,28 +38,16 @@ def claims_table(experiment: Experiment, found: list[Finding]) -> Table:
     evidence = {(f.kind, f.arm.role, f.against.role, f.metric.name): f for f in found}
     rows: list[list[Cell]] = []
     for claim in CLAIMS:
-        row: list[Cell] = [claim.text, *(_with_ratio(*claim.paper) if claim.paper else [None] * 3)]
-        if finding := evidence.get(claim.evidence):
-            c = finding.comparison
-            *figures, verdict = finding.cells
-            if verdict in ("gain", "loss"):
-                verdict = "holds" if verdict == claim.predicts else "reversed"
-            rows.append([*row, c.problems, *_with_ratio(c.value, c.baseline), *figures, verdict])
-        else:
-            rows.append([*row, *[None] * 7, "not tested"])
+        finding = evidence.get(claim.evidence)
+        comparison, biased = (finding.comparison, finding.biased) if finding else (None, False)
+        rows.append(claim_row(claim.text, claim.paper, claim.predicts, comparison, biased=biased))
     if (selection := experiment.selection) and len(selection.ablation) > 1:
         last, first = (fmean(selection.winners(selection.ablation[i])) for i in (-1, 0))
-        ours: list[Cell] = [len(selection.input), *_with_ratio(last, first), last - first]
+        ours: list[Cell] = [len(selection.input), *with_ratio(last, first), last - first]
         rows.append(["Selection improves with N, in-sample", *[None] * 3, *ours, None, None, "descriptive"])
-    columns = ("claim", "paper", "paper baseline", "paper ratio", "problems", "ours", "baseline", "ratio")
     explanation = (
         "The paper's first claim is on all 164 problems of HumanEval and the others on its 29 held-out ones, "
         "so compare ratios. Its ablation is in-sample, where the whole input set cannot lose; the extended "
         "target tests that claim on unseen problems, against the first correct sample, the choice at N = 1."
     )
-    caption = "The paper's claims (GPT-J 6B) beside this run."
-    return Table("claims", caption, (*columns, *COMPARISON_COLUMNS), rows, [explanation, *notes(found)])
-
-
-def _with_ratio(value: float, baseline: float) -> list[Cell]:
-    return [value, baseline, value / baseline if baseline else None]
+    return table_of("GPT-J 6B", rows, [explanation, *notes(found)])
