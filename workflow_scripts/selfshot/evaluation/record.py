@@ -14,6 +14,7 @@ from selfshot import __version__
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.trials import Judged, Score
 from selfshot.files import digest, read_records, write_records
+from selfshot.judge.settings import METHOD_VERSION as JUDGE_VERSION
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem
 
@@ -65,6 +66,11 @@ class Arm:
     scores: tuple[Score, ...]
     text: str = ""  # the prompt, as a person would read it
     attempts: tuple[Attempt, ...] = ()  # kept where they are exported
+    alias: str = ""  # what people read in place of `name`, which programs know it by
+
+    @property
+    def called(self) -> str:
+        return self.alias or self.name
 
     def on(self, task_ids: Collection[str]) -> list[Score]:
         wanted = set(task_ids)
@@ -87,9 +93,10 @@ def arm_of(
     text: str = "",
     *,
     exported: bool = False,
+    alias: str = "",
 ) -> Arm:
     attempts = tuple(attempt for each in judged for attempt in Attempt.all_of(each)) if exported else ()
-    return Arm(role, name, decoding, tuple(each.score for each in judged), text, attempts)
+    return Arm(role, name, decoding, tuple(each.score for each in judged), text, attempts, alias)
 
 
 @dataclass(frozen=True)
@@ -102,13 +109,14 @@ class Provenance:
     judge: str  # a hash of all that determines a verdict
     configuration: dict[str, Any]
     versions: dict[str, str]
+    judge_version: int = 1  # it enters `judge`, so the hashes of two versions always differ
 
     def completed(self, problems: Mapping[str, Problem], task_ids: Iterable[str]) -> "Provenance":
         """Add what is not known when the run is planned."""
         hashes = {task: digest(problems[task].prompt, problems[task].tests) for task in task_ids}
         libraries = {name: version(name) for name in ("torch", "transformers", "scipy", "matplotlib")}
         versions = {"python": platform.python_version(), "selfshot": __version__, **libraries}
-        return replace(self, problem_hashes=hashes, versions=versions)
+        return replace(self, problem_hashes=hashes, versions=versions, judge_version=JUDGE_VERSION)
 
     def shown(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "problem_hashes"}
@@ -130,6 +138,7 @@ class Evaluation:
     selection: InputSet | None = None
     _: KW_ONLY
     caveats: tuple[str, ...] = ()  # said with the answer
+    length_setting: str = "max_tokens"  # the one at which its replies are cut off
 
     def arm(self, role: str, decoding: Decoding | None = None) -> Arm | None:
         """The arm in this role, under the baseline's decoding unless another is given."""

@@ -9,7 +9,7 @@ from selfshot.evaluation.record import Arm, Evaluation, Provenance
 from selfshot.evaluation.trials import Score
 from selfshot.experiments.brainstorm import prompts
 from selfshot.experiments.brainstorm.settings import Counts, Prompting
-from selfshot.experiments.brainstorm.study import JudgedProgram
+from selfshot.experiments.brainstorm.study import LENGTH_SETTING, JudgedProgram
 from selfshot.files import damaged, read_records, read_text
 from selfshot.models.requests import Outcome, Sample
 
@@ -17,10 +17,9 @@ from selfshot.models.requests import Outcome, Sample
 def read_evaluation(folder: Path) -> Evaluation:
     try:
         known = msgspec.json.decode(read_text(folder / "summary.json"))["provenance"]
-        provenance = msgspec.convert(
-            known | {"data_hash": known["data hash"], "problem_hashes": {}}, Provenance
-        )
-    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        fields = {name.replace(" ", "_"): value for name, value in known.items()}
+        provenance = msgspec.convert(fields | {"problem_hashes": {}}, Provenance)
+    except (msgspec.DecodeError, AttributeError, KeyError, TypeError) as error:
         raise damaged(folder / "summary.json") from error
     groups: dict[str, dict[str, list[JudgedProgram]]] = defaultdict(lambda: defaultdict(list))
     for program in read_records(folder / "programs.jsonl", "programs", JudgedProgram):
@@ -37,4 +36,4 @@ def read_evaluation(folder: Path) -> Evaluation:
         Arm("none" if method == "direct" else "recipe", method, decoding, tuple(map(score, own.values())))
         for method, own in groups.items()
     )
-    return Evaluation("brainstorm", provenance, tuple(arms))
+    return Evaluation("brainstorm", provenance, tuple(arms), length_setting=LENGTH_SETTING)

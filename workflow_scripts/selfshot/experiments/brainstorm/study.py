@@ -14,6 +14,8 @@ from selfshot.experiments.brainstorm.splits import Question, SplitName, Splits
 from selfshot.experiments.brainstorm.thoughts import Brainstorm
 from selfshot.judge import Verdict
 
+LENGTH_SETTING = "program_tokens"
+
 
 @dataclass(frozen=True)
 class JudgedProgram:
@@ -60,6 +62,11 @@ class Study:
     @property
     def methods(self) -> list[MethodName]:
         return [method for method in METHODS if method != "ranked thought" or not self.card.untrained]
+
+    @property
+    def validation_k(self) -> int:
+        """The k that chose the checkpoint: `ranker_k`, unless the kept thoughts have fewer programs."""
+        return min(self.card.settings.ranker_k, self.counts.thoughts_kept * self.counts.programs_per_thought)
 
     @cached_property
     def results(self) -> list[MethodResult]:
