@@ -32,7 +32,8 @@ def recipes(model: LocalModel) -> list[Recipe]:
     """Greedy, the menu, and the first of the menu without each of its parts."""
     template = Style().template()
     raced = menu(template, model.capabilities)
-    assert isinstance(search := raced[0].solver, Searcher)
+    search = raced[0].solver
+    assert isinstance(search, Searcher)
     parts = {
         "one pose": replace(search, poses=("signature",)),
         "temperature 1": replace(search, decoding=replace(search.decoding, temperature=1.0)),

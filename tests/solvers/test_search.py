@@ -11,6 +11,7 @@ from selfshot.models.settings import ModelSettings
 from selfshot.problems import Example
 from selfshot.problems.tests import Script
 from selfshot.search.local_model import LocalModel
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.menu import default_recipe, menu
 from selfshot.solvers.prompts import Template
 from selfshot.solvers.recipe import Recipe
@@ -142,7 +143,6 @@ def test_a_server_is_asked_only_what_it_can_answer(judge):
     served, backend = Capabilities(logprobs=False, remote=True), Scripted(*WRONG)
     recipes = [*menu(CHAT, served), default_recipe(CHAT, served)]
     solve([(recipe, stub_task(FIVE)) for recipe in recipes], backend, judge)
-    assert recipes[0].name == "greedy"
     assert all(sample_count(r.decoding) and not r.opening for r in backend.requests)
 
 
@@ -153,7 +153,10 @@ def test_the_default_recipe_solves_what_greedy_does_not(judge, tmp_path):
         'def add(a, b):\n    """Join a list and a tuple.\n    >>> add([1], (2, 3))\n    [1, 2, 3]\n    """\n'
     )
     task = stub_task(example("add([1], (2, 3))", [1, 2, 3]), stub=stub)
-    recipes = [menu(TEMPLATE, model.capabilities)[0], default_recipe(TEMPLATE, model.capabilities, 300)]
+    recipes = [
+        Recipe("greedy", Decode(TEMPLATE, Decoding("greedy"))),
+        default_recipe(TEMPLATE, model.capabilities, 300),
+    ]
     greedy, found = (each.programs[0] for each in solve([(r, task) for r in recipes], model, judge))
     assert "list(b)" in found
     assert "list(b)" not in greedy

@@ -45,7 +45,7 @@ def publish(run: Improvement, origin: Origin, style: Style, folder: Path) -> Non
         "shown_share": run.shown,
         "race": {"budget": run.budget, "tokens": spent, "problems": raced} if raced else None,
     }
-    write_results(folder, run.evaluation, report, fields)
+    write_results(folder, run.evaluation, report, fields, [(run.winner, run.baseline)] if primary else [])
 
     own = (replace(run.problems[name], task_id=name.partition("/")[2]) for name in raced)
     training = {identity(problem): digest(problem.statement) for problem in own}

@@ -21,7 +21,10 @@ class Improving(Settings):
     thought_ranker: str | None = setting(
         None, "A ranker that `brainstorm` trained. With it, a search from the best thought joins the race."
     )
-    recipe: str | None = setting(None, "A recipe.json to test on all the problems, with no race.")
+    recipe: str | None = setting(
+        None,
+        "A recipe.json, or the name of one of the race's recipes, to test on all the problems with no race.",
+    )
 
 
 @dataclass(frozen=True)

@@ -59,15 +59,17 @@ class ImprovePlan(Plan):
         self.final: Stage | list[Judged] = []
         self.entrants: Stage | list[Entrant]
 
+        rivals = self._rivals(settings, replace(decoding, quota=settings.mean_quota))
         if settings.recipe:
-            given, origin = parse_recipe(run.text(settings.recipe), settings.recipe)
+            named = [(each, None) for each in rivals if each.name.lower() == settings.recipe.lower()]
+            given, origin = named[0] if named else parse_recipe(run.text(settings.recipe), settings.recipe)
             given = replace(given, name="given") if given.name == self.menu[0].name else given
             self.origin = origin or self.origin
             self.menu, self.entrants = [*self.menu, given], [Entrant(given.name)]
             self.problems = DividedProblems(run.problems, [], None)
             self.posed = Stage(self, pose, "improve_pose")
         else:
-            self.menu += self._rivals(settings, replace(decoding, quota=settings.mean_quota))
+            self.menu += rivals
             validation, training = sources.sets(run)
             self.problems = DividedProblems(run.problems, [*training, *validation], dividing)
             self.posed = Stage(self, pose, "improve_pose")

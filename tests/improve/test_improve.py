@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+from improve.sums import improve, lines, row, scripted, settings, write
+from selfshot.cli.main import main
+from selfshot.errors import SelfshotError
+from selfshot.experiments.improve.stages import ImprovePlan
+from selfshot.workflow.run import Run
+from server.mock_server import MockServer, answer
+from workflow.running import jobs, selfshot, table
+
+pytestmark = pytest.mark.slow
+
+TEST, TRAINING = range(16), range(16, 24)
+FIXED = [f"T/{n}" for n in TEST if n % 4 in (1, 2)]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with MockServer(scripted) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, server):
+    folder = tmp_path_factory.mktemp("improve")
+    renamed = row(1) | {"task_id": "Other/1"}
+    values = {
+        "problems": write(folder / "test.jsonl", map(row, TEST)),
+        "train_problems": [write(folder / "more.jsonl", [*map(row, TRAINING), row(2), renamed])],
+        **{"base_url": server.url, "model": "scripted", "format": "chat", "shards": 1, "mean_quota": 100},
+    }
+    (folder / "config.yaml").write_text(json.dumps(values))
+    console = selfshot(folder, "run", "improve")
+    return folder, json.loads((folder / "results/improve/summary.json").read_text()), console, values
+
+
+def test_the_answer_gives_before_after_the_interval_and_the_cost(finished):
+    folder, summary, console, _ = finished
+    assert (summary["baseline"]["solved"], summary["chosen"]["solved"]) == (4, 12)
+    assert (summary["primary"]["verdict"], summary["recommended"]) == ("gain", True)
+    assert (summary["fixed"], summary["broken"], summary["shown_share"]) == (FIXED, [], 0.5)
+    said = " ".join(console.split())
+    assert "solves 4 of 16 test problems" in said and "95% interval" in said and "prompt tokens" in said
+    assert [each["problem"] for each in table(folder / "results/improve/tables/changes.csv")] == FIXED
+
+
+def test_no_test_problem_is_raced_under_any_name_and_the_budget_holds(finished):
+    race = finished[1]["race"]
+    assert race["problems"] == [f"train-1/T/{n}" for n in TRAINING]
+    rows = finished[1]["tables"]["race"]
+    assert 0 < race["tokens"] <= race["budget"] and rows[0]["recipe"] == "greedy"
+
+
+def test_the_samples_score_as_reported_and_only_verified_programs_are_exported(finished, capsys):
+    folder = finished[0] / "results/improve"
+    for name, solved in (("chosen", 12), ("baseline", 4)):
+        out = finished[0] / f"{name}.judged.jsonl"
+        problems = finished[3]["problems"]
+        main(["judge", str(folder / f"samples/{name}.jsonl"), "--problems", problems, "--out", str(out)])
+        assert [len(lines(out)), sum(line["passed"] for line in lines(out))] == [16, solved]
+    for name, count in (("training", 6), ("test", 12)):
+        chats = lines(folder / f"verified/{name}.jsonl")
+        assert len(chats) == count and "2 * x" not in json.dumps(chats)
+        assert {tuple(m["role"] for m in chat["messages"]) for chat in chats} == {("user", "assistant")}
+
+
+def test_a_second_run_does_nothing(finished):
+    assert not jobs(selfshot(finished[0], "run", "improve", "--dry-run"))
+
+
+def test_other_hidden_tests_change_no_chosen_program(finished, server, tmp_path):
+    other = write(tmp_path / "test.jsonl", (row(n, hidden=n + 10) for n in TEST))
+    folder, summary = improve(settings(tmp_path, server, **finished[3] | {"problems": other}))
+    assert summary["chosen"]["solved"] == 4  # now those that double
+    for name in ("samples/chosen.jsonl", "recipe.json"):
+        assert (folder / name).read_bytes() == (finished[0] / "results/improve" / name).read_bytes()
+
+
+def test_a_given_recipe_is_tested_on_all_problems_and_those_that_chose_it_are_named(
+    finished, server, tmp_path
+):
+    recipe = str(finished[0] / "results/improve/recipe.json")
+    problems = write(tmp_path / "all.jsonl", map(row, [*TEST, *TRAINING[:2]]))
+    folder, summary = improve(settings(tmp_path, server, problems=problems, recipe=recipe))
+    assert (summary["race"], summary["chosen"]["problems"], summary["chosen"]["solved"]) == (None, 18, 14)
+    assert "chosen on 2 of these problems" in (folder / "report.html").read_text()
+
+
+def test_where_nothing_beats_greedy_it_is_the_recipe(tmp_path):
+    with MockServer(lambda body: scripted(body | {"temperature": 0})) as server:
+        problems = write(tmp_path / "all.jsonl", map(row, range(10)))
+        folder, summary = improve(settings(tmp_path, server, problems=problems, mean_quota=50))
+    assert (summary["recipe"], summary["recommended"], summary["chosen"]["problems"]) == ("greedy", False, 7)
+    assert summary["answer"].startswith("Keep greedy decoding")
+    assert json.loads((folder / "recipe.json").read_text())["solver"] == "decode"
+
+
+OWN = """
+from dataclasses import dataclass
+from selfshot.solvers.solver import Program
+
+@dataclass(frozen=True)
+class Adder:
+    def solve(self, task):
+        yield []
+        return [Program(task.program(f"    return x + {task.entry_point[1:]}\\n"))]
+"""
+
+
+def test_a_users_solver_can_win_and_its_file_is_in_the_hash(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path / "nowhere")  # so that the path is put back
+    (tmp_path / "own_adder.py").write_text(OWN)
+    with MockServer(lambda body: answer(body, ["no"] * body.get("n", 1))) as server:
+        problems = write(tmp_path / "all.jsonl", map(row, range(12)))
+        values = settings(tmp_path, server, problems=problems, solvers="own_adder:Adder", mean_quota=50)
+        folder, summary = improve(values)
+        before = ImprovePlan(Run(values)).pilot.key
+        (tmp_path / "own_adder.py").write_text(OWN + "# edited\n")
+        assert ImprovePlan(Run(values)).pilot.key != before
+    assert (summary["recipe"], summary["chosen"]["solved"]) == ("own_adder:Adder", 8)
+    assert json.loads((folder / "recipe.json").read_text())["solver"] == "own_adder:Adder"
+
+
+def test_a_budget_too_small_for_one_problem_is_refused(server, tmp_path):
+    problems = write(tmp_path / "all.jsonl", map(row, range(4)))
+    with pytest.raises(SelfshotError, match="`race_tokens` is 100: raise it"):
+        improve(settings(tmp_path, server, problems=problems, race_tokens=100))

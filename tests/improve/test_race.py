@@ -1,0 +1,66 @@
+from statistics import fmean
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.improve import race
+from selfshot.experiments.improve.figures import curve
+from selfshot.models.backend import Capabilities
+from selfshot.solvers.menu import menu
+from selfshot.solvers.prompts import Style
+
+
+def scores(marks, passes=None):
+    passes = passes or [100] * len(marks)
+    return [
+        Score(str(i), 1, int(m), 1, int(m), 0, p) for i, (m, p) in enumerate(zip(marks, passes, strict=True))
+    ]
+
+
+def standings(**marks):
+    return {name: scores(each) for name, each in marks.items()}
+
+
+def test_a_narrow_lead_does_not_unseat_an_earlier_recipe_and_a_clear_one_does():
+    assert race.winner(standings(greedy="100000", a="110000", b="111100")) == "a"
+    assert race.winner(standings(greedy="100000", a="110000", b="111110")) == "b"
+
+
+def test_a_recipe_must_solve_more_than_the_baseline():
+    assert race.winner(standings(greedy="1100", a="0011", b="1000")) == "greedy"
+    assert race.winner(standings(greedy="1100", a="1100", b="1110")) == "b"
+
+
+def test_those_clearly_behind_leave_after_the_pilot_but_never_the_baseline():
+    assert race.finalists(standings(greedy="0000", a="1000", b="1111", c="1100")) == ["greedy", "b", "c"]
+    assert race.winner(standings(greedy="000000", left="111", b="100000")) == "b"
+
+
+def test_the_final_is_what_the_rest_of_the_budget_pays_for_at_the_dearest_problem():
+    pilot = {"greedy": scores("00", [10, 30]), "a": scores("00", [100, 170]), "out": scores("00", [45, 45])}
+    assert [race.final_size(pilot, ["greedy", "a"], budget) for budget in (300, 999, 1000)] == [0, 2, 3]
+
+
+@given(st.lists(st.integers(1, 300), min_size=2, max_size=200))
+def test_the_raised_quota_keeps_the_mean_within_its_bound(spent):
+    quota = race.affordable(scores("0" * len(spent), spent), 300)
+    assert 300 <= quota <= 1200 and fmean(quota if each == 300 else each for each in spent) <= 300
+
+
+def test_what_easy_problems_leave_goes_to_the_hard_ones():
+    assert race.affordable(scores("01" * 200, [300, 100] * 200), 300) == 479
+
+
+def test_the_best_hpb_and_the_best_sampling_are_tested_beside_a_winner_that_is_neither():
+    recipes = menu(Style().template(), Capabilities(logprobs=True, remote=False))
+    marks = {"greedy": "00000"} | {recipe.name: "00000" for recipe in recipes}
+    marks |= {"repair": "11111", "plain choosing": "10000", "sampling at 1.0": "01000"}
+    chosen = race.entrants(recipes, standings(**marks), 300)
+    assert [each.name for each in chosen] == ["repair", "plain choosing", "sampling at 1.0"]
+    assert chosen[1].of(recipes).solver.decoding.quota == chosen[1].quota > 300
+
+
+def test_the_curve_runs_from_greedy_to_the_search():
+    greedy, search = scores("100", [10, 20, 30]), scores("110", [10, 80, 300])
+    assert curve(search, greedy) == [(20, 1), (20, 1), (170 / 3, 2), (130, 2)]
