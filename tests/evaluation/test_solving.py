@@ -88,7 +88,7 @@ def test_a_search_that_is_extended_is_paid_for_once_and_another_again(judge):
 def test_the_manuals_new_solver_is_one_new_file(judge, tmp_path, monkeypatch):
     (tmp_path / "shortest.py").write_text(listing("architecture.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
-    recipe = Recipe("mine", importlib.import_module("shortest").Shortest(), programs=1)
+    recipe = Recipe("mine", importlib.import_module("shortest").Shortest(STYLE.template()), programs=1)
     model = Scripted(lambda _: ["    return x\n", "    return x + x + 0\n", "    return x + x\n"])
     (judged,) = validate(judge, {"double": DOUBLE}, solve([(recipe, DOUBLE.task)], model, judge))
     assert (judged.programs, judged.score.correct) == ((f"{SIGNATURE}    return x + x\n",), 1)

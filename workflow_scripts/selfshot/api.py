@@ -5,11 +5,17 @@ from selfshot.errors import SelfshotError
 from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.models.requests import Decoding, Message, Outcome, Request, Sample
 from selfshot.models.settings import ModelSettings
-from selfshot.problems import Problem, ProblemSettings, load_problems
+from selfshot.problems import Example, Problem, ProblemSettings, Task, load_problems
+from selfshot.problems.extraction import extract_program
 from selfshot.search.backends import open_generator
+from selfshot.single.call import solve
+from selfshot.single.solution import Solution
+from selfshot.solvers.prompts import Template
+from selfshot.solvers.solver import Program, Solver, check, generate, programs_of
 
 __all__ = [
     "Decoding",
+    "Example",
     "Judge",
     "JudgeSettings",
     "Message",
@@ -17,11 +23,21 @@ __all__ = [
     "Outcome",
     "Problem",
     "ProblemSettings",
+    "Program",
     "Request",
     "Sample",
     "SelfshotError",
+    "Solution",
+    "Solver",
+    "Task",
+    "Template",
     "Verdict",
+    "check",
+    "extract_program",
+    "generate",
     "load_problems",
     "open_generator",
     "pass_at_k",
+    "programs_of",
+    "solve",
 ]

@@ -11,12 +11,12 @@ from selfshot.errors import ERROR, SelfshotError
 
 # Each name is a module of this package with `main(arguments: Sequence[str]) -> None`.
 COMMANDS = {
+    "solve": "write a program for one new problem, and check it on its examples and tests",
     "init": "write a commented configuration and an example problem file",
     "check": "try the problems, sandbox and model, and estimate a run's cost",
     "run": "run the workflow in this folder; takes Snakemake's arguments",
     "search": "search a model's outputs with High Probability Branching",
     "judge": "judge samples, or reference solutions, in the sandbox",
-    "solve": "write a program for one new problem",
     "compare": "tabulate finished runs on the problems that they share",
     "stage": "run one job of the workflow (internal)",
 }

@@ -1,7 +1,7 @@
 """Run solvers side by side, so that their requests share batches, and count what each one spends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -19,15 +19,25 @@ Assignment = tuple[Recipe, Task]
 HELD_NODES = 100  # that a search is allowed in the cache, besides its prompt at 3 characters a token
 
 
-def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> list[Solved]:
-    """The judge runs examples only: a Task holds no other tests."""
-    progress = Progress(0, "requests")
+def solve(
+    assignments: Sequence[Assignment],
+    backend: Backend,
+    judge: Judge,
+    watch: Callable[[int, int], object] | None = None,
+) -> list[Solved]:
+    """The judge runs examples only: a Task holds no other tests.
+
+    `watch` replaces the count of requests. After each round it is told the passes spent and programs run.
+    """
+    progress = Progress(0, "requests", silent=watch is not None)
+    tried: set[str] = set()
     solvers = [_Solving(recipe, task) for recipe, task in assignments]
     while waiting := [solver for solver in solvers if solver.programs is None]:
         # Checks go first, so that the model meets the next requests of all solvers at once.
         if checking := [solver for solver in waiting if solver.checks]:
             pairs = [(_posed(s.task, check), check.program) for s in checking for check in s.checks]
             verdicts = iter(list(judge.verdicts(pairs)))  # to its end, where it saves them
+            tried.update(program for _, program in pairs if watch)
             for solver in checking:
                 solver.advance([next(verdicts) for _ in solver.checks])
         else:
@@ -35,6 +45,8 @@ def solve(assignments: Sequence[Assignment], backend: Backend, judge: Judge) -> 
             outcomes = generate_all(backend, [request for s in waiting for request in s.requests], progress)
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
+        if watch:
+            watch(sum(solver.solved().outcome.forward_passes for solver in solvers), len(tried))
     return [solver.solved() for solver in solvers]
 
 

@@ -1,0 +1,91 @@
+"""Which solver and model one problem gets: a recipe's or the default search, with what the user changed."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, Literal
+
+from selfshot.errors import SelfshotError
+from selfshot.experiments.brainstorm.card import Card
+from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.experiments.improve.recipes import Origin
+from selfshot.models.backend import Capabilities
+from selfshot.models.requests import Decoding
+from selfshot.models.settings import ModelSettings
+from selfshot.problems import Task
+from selfshot.solvers.inputs import varied_arguments
+from selfshot.solvers.menu import TOKENS_PER_SAMPLE, VOTERS, default_recipe
+from selfshot.solvers.prompts import Style
+from selfshot.solvers.repair import Repair
+from selfshot.solvers.search import Searcher
+from selfshot.solvers.solver import Solver
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Method:
+    solver: Solver | None = None  # a recipe's; None is the default search
+    format: Literal["completion", "chat"] | None = None  # None is chat for a server, which may offer no other
+    changes: Mapping[str, Any] = field(default_factory=dict)  # to fields of the solver's Decoding
+
+    def __post_init__(self) -> None:
+        if self.solver and self.format:
+            raise SelfshotError("A recipe holds its own prompt: leave out `format`, or the recipe.")
+        Style(self.format or "chat")
+        object.__setattr__(
+            self, "changes", {k: getattr(Decoding(**{k: v}), k) for k, v in self.changes.items()}
+        )
+
+    def solver_for(self, task: Task, capabilities: Capabilities) -> tuple[Solver, int | None]:
+        """The solver, and its quota if it counts passes."""
+        solver = _adjusted(self.solver or self._default(task, capabilities), self.changes)
+        decoding = _decoding(solver)
+        if "quota" in self.changes and not decoding:
+            log.warning("This recipe has no quota, so `quota` changes nothing.")
+        return solver, decoding.quota if decoding and not decoding.samples else None
+
+    def _default(self, task: Task, capabilities: Capabilities) -> Solver:
+        style = Style(self.format or ("chat" if capabilities.remote else "completion"))
+        solver = default_recipe(style.template(), capabilities).solver
+        assert isinstance(solver, Searcher)
+        can_vote = not task.examples and varied_arguments(task, task.entry_point or "", 1)
+        return replace(solver, passers=VOTERS) if can_vote else solver
+
+
+def model_for(given: Mapping[str, Any], found_with: Card | Deployed | Origin | None) -> ModelSettings:
+    """The model that a prompt, ranker or recipe was found with, unless `given` names another."""
+    if "model" in given or found_with is None:
+        return ModelSettings.of(given)
+    if found_with.served and "base_url" not in given:
+        raise SelfshotError(
+            f"{found_with.model} was a served model: give its --base-url, or a local --model."
+        )
+    return ModelSettings.of({"model": found_with.model, "revision": found_with.revision, **given})
+
+
+def _adjusted(solver: Any, changes: Mapping[str, Any]) -> Any:
+    """Make the changes, and give a user's tests all of their time limit."""
+    if not is_dataclass(solver) or isinstance(solver, type):
+        return solver
+    new: dict[str, Any] = {"time_limit": None} if isinstance(solver, Searcher | Repair) else {}
+    for part in fields(solver):
+        value = getattr(solver, part.name)
+        if isinstance(value, Searcher):
+            new[part.name] = _adjusted(value, changes)
+        elif isinstance(value, Decoding):
+            own = dict(changes)
+            if "quota" in own and value.samples and isinstance(solver, Searcher):
+                own["samples"] = max(1, own["quota"] // TOKENS_PER_SAMPLE)
+            new[part.name] = replace(value, **own)
+    return replace(solver, **new)
+
+
+def _decoding(solver: object) -> Decoding | None:
+    """The decoding whose quota limits the solver. A search turns a quota into a server's samples."""
+    for value in (getattr(solver, part.name) for part in fields(solver)) if is_dataclass(solver) else ():
+        if isinstance(value, Searcher):
+            return _decoding(value)
+        if isinstance(value, Decoding) and value.method != "greedy":
+            return value if isinstance(solver, Searcher) or not value.samples else None
+    return None
