@@ -99,12 +99,11 @@ def test_where_nothing_beats_greedy_it_is_the_recipe(tmp_path):
 
 OWN = """
 from dataclasses import dataclass
-from selfshot.solvers.solver import Program
+from selfshot.api import Program
 
 @dataclass(frozen=True)
 class Adder:
     def solve(self, task):
-        yield []
         return [Program(task.program(f"    return x + {task.entry_point[1:]}\\n"))]
 """
 

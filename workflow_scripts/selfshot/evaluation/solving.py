@@ -1,20 +1,25 @@
 """Run solvers side by side, so that their requests share batches, and count what each one spends."""
 
+import reprlib
+import traceback
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
+from selfshot.errors import SelfshotError
 from selfshot.evaluation.trials import Cost, Solved, Trial
 from selfshot.judge import Judge
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Outcome, Request, Sample
 from selfshot.problems import Problem, Task
 from selfshot.progress import Progress
+from selfshot.search.tree import TooLongError
 from selfshot.solvers.recipe import Recipe
-from selfshot.solvers.solver import Check, Program
+from selfshot.solvers.solver import Check, Program, Steps
 
+T = TypeVar("T")
 Assignment = tuple[Recipe, Task]
 HELD_NODES = 100  # that a search is allowed in the cache, besides its prompt at 3 characters a token
 
@@ -42,7 +47,7 @@ def solve(
                 solver.advance([next(verdicts) for _ in solver.checks])
         else:
             waiting = _in_flight(waiting, backend.capabilities.cache_tokens)
-            outcomes = generate_all(backend, [request for s in waiting for request in s.requests], progress)
+            outcomes = _generate_what_fits(backend, waiting, progress)
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
         if watch:
@@ -56,6 +61,19 @@ def _in_flight(waiting: list["_Solving"], cache_tokens: int | None) -> list["_So
         return waiting
     needs = (sum(len(str(r.context) + r.opening) // 3 + HELD_NODES for r in s.requests) for s in waiting)
     return waiting[: max(1, sum(total <= cache_tokens for total in accumulate(needs)))]
+
+
+def _generate_what_fits(
+    backend: Backend, waiting: list["_Solving"], progress: Progress
+) -> dict[Request, Outcome]:
+    """A run checks that first prompts fit. A later one that does not, such as a repair, finds nothing."""
+    requests = [request for solver in waiting for request in solver.requests]
+    try:
+        return generate_all(backend, requests, progress)
+    except TooLongError:
+        later = (request for solver in waiting if solver.has_begun for request in solver.requests)
+        unfit = {request: Outcome((), 0, 0, 0) for request in later if backend.room(request) == 0}
+        return unfit | generate_all(backend, [request for request in requests if request not in unfit])
 
 
 def _posed(task: Task, check: Check) -> Problem:
@@ -90,7 +108,7 @@ class _Solving:
         self.checks: list[Check] = []
         self._first: Request | None = None
         self._spent: dict[Request, Outcome] = {}  # the largest of the requests that extend one another
-        self._steps = self.recipe.solver.solve(self.task)
+        self._steps = self._run()
         self.advance(None)
 
     @property
@@ -111,10 +129,30 @@ class _Solving:
             while not asked:
                 asked = self._steps.send([])
         except StopIteration as stop:
-            self.programs = list(stop.value)[: self.recipe.programs]
+            self.programs = self._checked(stop.value, Program)[: self.recipe.programs]
+        except Exception as error:
+            if self.recipe.is_built_in or isinstance(error, SelfshotError):
+                raise
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise self._fault(f"raised {error!r} at {place.filename}, line {place.lineno}") from error
         else:
+            is_checks = isinstance(asked, Sequence) and isinstance(asked[0], Check)
+            self._checked(asked, Check if is_checks else Request)
             self.requests = [ask for ask in asked if isinstance(ask, Request)]
             self.checks = [ask for ask in asked if isinstance(ask, Check)]
+
+    def _checked(self, values: object, kind: type[T]) -> list[T]:
+        if not isinstance(values, Sequence) or not all(isinstance(value, kind) for value in values):
+            raise self._fault(f"gave {reprlib.repr(values)} where a list of {kind.__name__}s belongs")
+        return list(values)
+
+    def _fault(self, what: str) -> SelfshotError:
+        return SelfshotError(f"On {self.task.task_id}, the solver of {self.recipe.name} {what}: correct it.")
+
+    def _run(self) -> Steps[list[Program]]:
+        """A solver that needs neither the model nor the judge may simply return its programs."""
+        steps = self.recipe.solver.solve(self.task)
+        return (yield from steps) if isinstance(steps, Generator) else steps
 
     def solved(self) -> Solved:
         programs, spent = self.programs or [], self._spent.values()

@@ -15,11 +15,14 @@ class Recipe:
     programs: int | None = None  # how many of the solver's best are scored; None scores them all
 
     @property
+    def is_built_in(self) -> bool:
+        return type(self.solver).__module__.partition(".")[0] == "selfshot"
+
+    @property
     def key(self) -> str:
         """Changes with the file of a user's solver, and with a solver's own `key`, such as a file's hash."""
         kind = type(self.solver)
-        is_built_in = kind.__module__.partition(".")[0] == "selfshot"
-        source = None if is_built_in else file_digest(Path(inspect.getfile(kind)))
+        source = None if self.is_built_in else file_digest(Path(inspect.getfile(kind)))
         settings = self.solver if is_dataclass(self.solver) else None
         return digest(
             self.name, self.programs, kind.__name__, source, settings, getattr(self.solver, "key", None)
