@@ -20,7 +20,7 @@ def test_with_too_few_samples_pass_at_k_is_pass_at_any():
 def test_a_score_counts_repeats_and_unfinished_branches():
     samples = tuple(Sample(text, -1.0, 1, 50 * i) for i, text in enumerate("aabc", 1))
     score = Score.of("t", Outcome(samples, 200, 4, 9), [True, True, False, False])
-    assert score == Score("t", 4, 2, 3, 1, 4, 200, ((50, True), (100, True), (150, False), (200, False)))
+    assert score == Score("t", 4, 2, 3, 1, 4, 200, ((50, True), (100, True), (150, False), (200, False)), 9)
     assert STRICT_PASS_1(score) == 0.25
     assert {metric.name: metric(score) for metric in METRICS} == {
         "pass@any": 1,

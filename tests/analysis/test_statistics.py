@@ -103,6 +103,7 @@ def test_claims_hold_only_on_evidence_that_abridging_did_not_bias():
     ]
 
 
+@pytest.mark.slow
 def test_after_abridging_intervals_cover_and_no_effect_is_seldom_a_gain(benchmark_script):
     coverage = benchmark_script("coverage")
     runs = 200
@@ -113,6 +114,7 @@ def test_after_abridging_intervals_cover_and_no_effect_is_seldom_a_gain(benchmar
     assert rates["gain"] > 0.25
 
 
+@pytest.mark.slow
 def test_removing_solved_problems_for_input_does_not_make_a_gain(benchmark_script):
     coverage = benchmark_script("coverage")
     runs = 80

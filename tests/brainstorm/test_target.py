@@ -23,6 +23,8 @@ from server.mock_server import MockServer, answer
 from workflow.killing import kill_in_each_stage
 from workflow.running import contents
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-made-up-for-this-test"
 TAGS = ("graphs", "math", "<b>greedy</b>")
 

@@ -1,5 +1,6 @@
 from selfshot.evaluation.trials import Judged, Score, Trial
 from selfshot.judge import Verdict
+from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding, Outcome, Sample
 from selfshot.problems import Problem, Script
 from selfshot.solvers.prompts import Demonstration, Style
@@ -10,6 +11,8 @@ CHAT = Style("chat", system_message="Be brief.", chat_instruction="Solve:\n{prob
 
 class Scripted:
     """A back end whose `answer(request)` gives the completions, each of which costs one pass."""
+
+    capabilities = Capabilities(logprobs=True, remote=False)
 
     def __init__(self, answer):
         self.answer, self.calls = answer, []

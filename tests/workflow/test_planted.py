@@ -9,6 +9,8 @@ from selfshot.cli.main import main
 from server.mock_server import MockServer, answer
 from workflow.running import selfshot, table
 
+pytestmark = pytest.mark.slow
+
 SECRET = "# the planted hint"
 INPUT = (0, 6, 12)  # of 18, evenly spaced
 

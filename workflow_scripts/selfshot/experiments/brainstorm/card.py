@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from selfshot.errors import SelfshotError
 from selfshot.experiments.brainstorm.settings import Prompting, RankerSettings
@@ -51,6 +50,8 @@ class Card:
     version: int = FORMAT_VERSION
 
     def write(self, path: Path, weights: dict[str, Any]) -> None:
+        from safetensors.numpy import save_file  # numpy is slow to import
+
         with saving(path) as temporary:
             save_file(weights, temporary, {_KEY: msgspec.json.encode(self).decode()})
 
