@@ -87,6 +87,13 @@ def test_when_none_passes_the_one_that_passes_most_comes_with_its_failure(
     assert f"passes 2 of 3 tests.\n  {failing}\n" in ran.said
 
 
+def test_a_stub_that_ends_by_running_its_doctests_is_continued_and_keeps_that_end(solve, model):
+    model("a - b", "a + b")
+    end = '\n\nif __name__ == "__main__":\n    import doctest\n\n    doctest.testmod()\n'
+    ran = solve("add.py", {"add.py": ADD["add.py"] + end})
+    assert (ran.status, ran.program) == (0, f"{ADD['add.py']}    return a + b\n{end}")
+
+
 def test_a_wrong_example_does_not_hide_a_program_that_passes_the_tests(solve, model):
     model("a * b", "a + b")
     files = {"add.py": stub(((3, 3), 9), ((1, 1), 1), ((4, 4), 16)), "t.py": "assert add(1, 2) == 3\n"}

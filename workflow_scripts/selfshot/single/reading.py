@@ -16,6 +16,7 @@ from selfshot.problems.statements import split
 from selfshot.problems.task import fenced_prompt
 
 UNTESTED = Script("")
+_MAIN = re.compile(r"""^if __name__ == ["']__main__["']:.*(?:\n(?:[ \t].*)?)*\Z""", re.M)
 
 
 def read_problem(path: Path, tests: Path | None) -> Problem:
@@ -52,6 +53,15 @@ def stub_problem(path: Path, text: str, tests: str) -> Problem:
     return _with_tests(
         replace(problem, task_id=path.stem, origin=None), _importing_solution(tests, path.stem)
     )
+
+
+def without_main(problem: Problem) -> tuple[Problem, str]:
+    """Set aside a stub's closing `__main__` block, so that the function before it can be continued."""
+    if problem.statement != problem.stub or not (main := _MAIN.search(problem.stub)):
+        return problem, ""
+    bare = stub_problem(Path("stub"), problem.stub[: main.start()], "")
+    kept = replace(bare, task_id=problem.task_id, tests=problem.tests, origin=problem.origin)
+    return kept, f"\n\n{main[0].rstrip()}\n"
 
 
 def with_examples(problem: Problem) -> Problem:

@@ -17,7 +17,7 @@ from selfshot.search.backends import open_generator
 from selfshot.single.method import Method
 from selfshot.single.parts import parts_of
 from selfshot.single.probing import is_tested, require_stub, runnable
-from selfshot.single.reading import with_examples
+from selfshot.single.reading import with_examples, without_main
 from selfshot.solvers.recipe import Recipe
 
 WORKERS = min(4, os.cpu_count() or 1)
@@ -47,7 +47,7 @@ def find_solution(
     judging: JudgeSettings,
     watch: Callable[[int, int | None, int], None] = lambda spent, quota, programs: None,
 ) -> Solution:
-    problem = with_examples(problem)
+    problem, main = without_main(with_examples(problem))
     with Judge(judging, WORKERS) as judge:
         checks = _Checks(problem, judge)
         task = replace(problem.task, examples=checks.for_solver())
@@ -62,7 +62,7 @@ def find_solution(
             )
         best = checks.best(programs)
         verdicts = checks.of_examples(best), checks.of_tests(best)
-        return Solution(best.rstrip() + "\n", *verdicts, len(programs), solved.outcome.forward_passes)
+        return Solution(f"{best.rstrip()}\n{main}", *verdicts, len(programs), solved.outcome.forward_passes)
 
 
 @contextmanager
