@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from selfshot.errors import SelfshotError
-from selfshot.experiments.brainstorm.card import Card
+from selfshot.experiments.brainstorm import solver as solver_module
+from selfshot.experiments.brainstorm.card import Card, Encoder
 from selfshot.experiments.brainstorm.settings import Prompting, RankerSettings
 from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
 from selfshot.experiments.improve.recipes import Origin, own_recipe, read_recipe, write_recipe
@@ -70,9 +71,10 @@ class Planned(Scripted):
 
 
 @pytest.mark.parametrize(("greedy", "best", "thinks"), [("a - b", "b + a", True), ("a + b", "a + b", False)])
-def test_a_thought_is_the_context_of_a_search_where_greedy_fails(greedy, best, thinks, tmp_path):
+def test_a_thought_is_the_context_of_a_search_where_greedy_fails(greedy, best, thinks, tmp_path, monkeypatch):
     ranker = tmp_path / "ranker.safetensors"
-    Card(RankerSettings(), Prompting(), "m", None, untrained="no problems").write(ranker, {})
+    Card(RankerSettings(), Prompting(), "m", None, Encoder({}, "", 0, 9)).write(ranker, {})
+    monkeypatch.setattr(solver_module, "_scorer", lambda path: lambda pairs: [0.5] * len(pairs))
     recipe = Recipe(
         "thought", ThoughtSearch(str(ranker), Prompting(), plain_search(TEMPLATE, LOCAL, 50, 99)), 1
     )

@@ -68,6 +68,16 @@ class Card:
                 "as results/brainstorm/ranker.safetensors."
             ) from error
 
+    @classmethod
+    def read_trained(cls, path: Path) -> tuple["Card", Encoder]:
+        card = cls.read(path)
+        if card.encoder is None:
+            raise SelfshotError(
+                f"{path} holds no trained ranker, because {card.untrained}: "
+                "run `brainstorm` with more problems or another model."
+            )
+        return card, card.encoder
+
 
 @contextmanager
 def saving(path: Path) -> Iterator[Path]:

@@ -62,15 +62,10 @@ class Ranker(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "Ranker":
-        card = Card.read(path)
-        if card.encoder is None:
-            raise SelfshotError(
-                f"{path} holds no trained ranker, because {card.untrained}: "
-                "run `brainstorm` with more problems or another model."
-            )
+        _, encoder = Card.read_trained(path)
         try:
-            config = transformers.AutoConfig.for_model(**card.encoder.config)
-            ranker = cls(transformers.AutoModel.from_config(config, trust_remote_code=False), card.encoder)
+            config = transformers.AutoConfig.for_model(**encoder.config)
+            ranker = cls(transformers.AutoModel.from_config(config, trust_remote_code=False), encoder)
             ranker.load_state_dict(load_file(path))
         except (ValueError, RuntimeError) as error:
             raise SelfshotError(

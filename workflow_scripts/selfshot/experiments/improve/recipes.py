@@ -66,7 +66,7 @@ def parse_recipe(text: str, source: str) -> tuple[Recipe, Origin | None]:
             "as results/improve/recipe.json."
         ) from error
     if isinstance(solver, ThoughtSearch):
-        Card.read(Path(solver.ranker))
+        Card.read_trained(Path(solver.ranker))
     return Recipe(file.name, solver, programs=1), file.origin
 
 

@@ -84,8 +84,9 @@ class ImprovePlan(Plan):
         rivals = recipes.menu(template, can, decoding.quota, decoding.max_tokens, decoding.seed)
         if settings.thought_ranker:
             path = Path(settings.thought_ranker).expanduser().absolute()
+            card, _ = Card.read_trained(path)
             search = recipes.plain_search(template, can, decoding.quota, decoding.max_tokens)
-            rivals.append(Recipe("thought", ThoughtSearch(str(path), Card.read(path).prompting, search), 1))
+            rivals.append(Recipe("thought", ThoughtSearch(str(path), card.prompting, search), 1))
         return rivals + [own_recipe(name, template) for name in dict.fromkeys(settings.solvers)]
 
 

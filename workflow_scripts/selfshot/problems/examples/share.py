@@ -41,7 +41,10 @@ def _asserted(source: str, names: set[str]) -> Iterator[str]:
     tree = parse(source)
     nodes = list(ast.walk(tree)) if isinstance(tree, ast.Module) else []
     for node in nodes:
-        match node:  # EvalPlus's scripts loop over such a list
+        match node:
+            case ast.FunctionDef("check", ast.arguments(args=[first])):
+                names = names | {first.arg}
+            # EvalPlus's scripts loop over such a list.
             case ast.Assign([ast.Name("inputs")], ast.List(calls)) if "assertion(" in source:
                 yield from (_spelled(ast.literal_eval(c)) if is_literal(c) else ast.dump(c) for c in calls)
                 return
