@@ -70,7 +70,7 @@ class Ranker(nn.Module):
         except (ValueError, RuntimeError) as error:
             raise SelfshotError(
                 f"{path} does not fit transformers {transformers.__version__}: install version "
-                f"{card.encoder.config.get('transformers_version')}, or train the ranker again."
+                f"{encoder.config.get('transformers_version')}, or train the ranker again."
             ) from error
         return ranker
 
