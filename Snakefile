@@ -13,6 +13,7 @@ shell.prefix(launch.shell_prefix(workflow))
 
 envvars:
     "SELFSHOT_RUN",
+    "SELFSHOT_SECRETS",
 
 
 include: "rules/resources.smk"

@@ -46,6 +46,7 @@ CHANGES = {
     "mbpp_template": ("{text}", PROBLEMS),
     "problem_split": ("test", PROBLEMS),
     "limit": (7, PROBLEMS),
+    **dict.fromkeys(["start_date", "end_date"], ("2024-08-31", PROBLEMS)),
     "skip_broken": (True, JUDGE),
     "skip_unfit": (True, f"{FITS} brainstorm_split"),
     "model": ("another/name", f"{FEWSHOT_REPORTS} brainstorm_train"),  # the revision names the weights
@@ -55,6 +56,8 @@ CHANGES = {
     "dtype": ("bfloat16", MODEL),
     "indentation_fill": (False, MODEL),
     "api_key_env": ("OTHER_KEY", EVERY_REPORT),
+    "chat_template_kwargs": ({"enable_thinking": False}, MODEL),
+    "request_timeout": (3, ""),
     "format": ("chat", FITS),
     "header": ("Hello\n", "fit fit_prompts fit_sweep render_greedy"),
     "system_message": ("Hello", f"{FEWSHOT_REPORTS} brainstorm_split"),
@@ -105,8 +108,11 @@ CHANGES = {
 }
 # Those that need other settings first.
 SERVED = {"base_url": "http://127.0.0.1:1/v1", "decoding": "greedy"}
+SERVER = "fit fit_prompts fit_greedy fetch brainstorm_split"
 IN_CONTEXT = {
-    "base_url": (SERVED, "http://127.0.0.1:2/v1", "fit fit_prompts fit_greedy fetch brainstorm_split"),
+    "base_url": (SERVED, "http://127.0.0.1:2/v1", SERVER),
+    "request_options": (SERVED, {"top_p": None}, SERVER),
+    "request_headers": (SERVED, {"X-Team": "search"}, SERVER),
     "baseline": ({"prompts": CHANGES["prompts"][0]}, CHANGES["prompts"][0][0], "fit_prompts"),
     "thoughts_kept": ({"programs_per_method": 6}, 2, "brainstorm_train"),
 }
@@ -170,6 +176,7 @@ def test_editing_a_users_file_moves_what_reads_it(tmp_path):
 
 def test_a_job_finds_the_run_that_the_main_process_resolved(tmp_path, monkeypatch):
     monkeypatch.setenv("SELFSHOT_RUN", "")
+    monkeypatch.setenv("SELFSHOT_SECRETS", "")
     (prompt := tmp_path / "prompt.txt").write_text("One")
     main = plans(intermediates=str(tmp_path), device="auto", dtype="auto", prompts=[str(prompt)])
     main.run.save()

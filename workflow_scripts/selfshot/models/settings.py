@@ -55,6 +55,10 @@ class ModelSettings(Settings):
         writeOnly=True,
         expected="the name of an environment variable, such as OPENAI_API_KEY, and put the key in that",
     )
+    concurrency: int = setting(8, "Requests in flight to a server.", minimum=1, operational=True)
+    token_budget: int | None = setting(
+        None, "Stop once a server has been paid for this many tokens.", minimum=1, operational=True
+    )
     request_options: dict[str, Any] | None = setting(
         None, "Fields to merge into each body that is sent to a server. A null removes its field."
     )
@@ -67,10 +71,6 @@ class ModelSettings(Settings):
     )
     request_timeout: float = setting(
         600.0, "Seconds to wait for a server's reply.", exclusiveMinimum=0, maximum=86400, operational=True
-    )
-    concurrency: int = setting(8, "Requests in flight to a server.", minimum=1, operational=True)
-    token_budget: int | None = setting(
-        None, "Stop once a server has been paid for this many tokens.", minimum=1, operational=True
     )
     chat_template_kwargs: dict[str, Any] | None = setting(
         None, "Passed to the chat template, such as `{enable_thinking: false}`."

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import check_room, digest, writing
-from selfshot.workflow import config
+from selfshot.workflow import config, secrets
 from selfshot.workflow.bundle import PACKAGE
 from selfshot.workflow.plans import Planners, Plans
 from selfshot.workflow.publication import closing_words
@@ -41,6 +41,7 @@ def configure(basedir: Path, overrides: Mapping[str, Any], known: Collection[str
 
 def start(workflow: Any, overrides: Mapping[str, Any], known: Collection[str], planners: Planners) -> Plans:
     """Make the run, or in a cluster's job find it."""
+    secrets.hide_from_command_line()
     if not workflow.is_main_process:
         return Plans(Run.current(), planners)
     logging.raiseExceptions = False  # on a full disk, each line of Snakemake's log would print a traceback

@@ -19,6 +19,7 @@ from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, fingerprint, load_problems
 from selfshot.search.backends import open_generator
 from selfshot.settings import Settings, setting
+from selfshot.workflow import secrets
 
 VARIABLE = "SELFSHOT_RUN"
 _FOLDER: dict[str, Any] = {"pattern": "^[^{}]+$", "expected": "a path without braces", "operational": True}
@@ -144,14 +145,16 @@ class Run:
         )
 
     def save(self) -> None:
-        saved = _Saved(self._values, self._facts)
+        public = {key: value for key, value in self._values.items() if key not in secrets.SECRETS}
+        saved = _Saved(public, self._facts)
         path = self.intermediates / "runs" / f"{digest(saved)}.jsonl"
         write_records(path, "run", [saved])
         os.environ[VARIABLE] = str(path)
+        secrets.export(self.backend.settings)
 
     @staticmethod
     def current() -> "Run":
         if VARIABLE not in os.environ:
             raise SelfshotError(f"{VARIABLE} is not set: start the workflow with `selfshot run`.")
         (saved,) = read_records(Path(os.environ[VARIABLE]), "run", _Saved)
-        return Run(saved.values, saved.facts)
+        return Run(saved.values | secrets.exported(), saved.facts)
