@@ -82,6 +82,30 @@ def test_a_bad_line_is_named_and_earlier_results_stay(judge, tmp_path, line, mes
     assert earlier.read_text() == "earlier"
 
 
+def test_problems_that_lack_a_package_are_all_named_and_the_others_are_scored(judge, tmp_path, capsys):
+    needy = [
+        PROBLEMS[1] | {"task_id": name, "test": f"import {package}\nassert g()"}
+        for name, package in (("x", "absent_one"), ("y", "absent_one"), ("z", "absent_two"))
+    ]
+    samples = [{"task_id": row["task_id"], "completion": "    return 1"} for row in needy]
+    with pytest.raises(SystemExit, match=r"3 problems cannot run .*x and 1 more.*absent_one.*z.*absent_two"):
+        judge(lines(samples + SAMPLES), PROBLEMS + needy)
+    assert capsys.readouterr().out.startswith("3 of 4 passed, 1 wrong answer\npass@k covers the 2 of 5")
+    with pytest.raises(SystemExit, match="x cannot run"):
+        judge(lines(samples[:1]), needy)
+    assert len(read(tmp_path / "s.jsonl_results.jsonl")) == len(SAMPLES)
+
+
+def test_a_window_of_dates_chooses_the_references(judge, tmp_path, capsys):
+    rows = [
+        PROBLEMS[1] | {"task_id": day, "canonical_solution": "    return 1", "date": f"2024-08-0{day}"}
+        for day in (1, 2, 3, 4)
+    ]
+    (tmp_path / "p.jsonl").write_text(lines(rows))
+    main(["judge", "--references", "--problems=p.jsonl", "--start-date=2024-08-02", "--end-date=2024-08-03"])
+    assert capsys.readouterr().out.startswith("2 of 2 passed")
+
+
 def test_an_oversized_program_is_not_run(judge):
     _, [row] = judge(lines([{"task_id": 1, "completion": "    return -1 #" + "x" * 2**20}]))
     assert row["result"] == "output limit"

@@ -178,7 +178,7 @@ def test_a_stub_may_import_its_neighbour_and_an_unused_script_may_be_broken(benc
 def test_a_helpers_missing_package_is_named(bench, tmp_path):
     problem = task(tmp_path, helper="import absent_package", test_it="import helper\ndef test_it(): assert 1")
     with pytest.raises(SelfshotError, match="absent_package"):
-        bench.judge.broken([problem])
+        bench.judge.broken([problem], refuse_unusable=True)
 
 
 @pytest.mark.parametrize("line", ["from helper import absent", "open('absent.txt')"])

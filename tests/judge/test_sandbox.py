@@ -217,12 +217,13 @@ def test_the_sandbox_needs_no_root():
         guest = shutil.copytree(os.path.dirname(sandbox.report.__file__), folder + "/guest")
         sandbox.report.__file__ = guest + "/report.py"
         sysconfig.get_paths()
+        settings = JudgeSettings(python="/usr/bin/python3")
         os.chown(folder, 65534, 65534)
         os.setgid(65534), os.setuid(65534)
         tempfile.tempdir = folder
         open(folder + "/own", "w").close()
         problem = Problem("t", "function", "", "fence", "", Script("assert True"))
-        with Judge(JudgeSettings(python="/usr/bin/python3")) as judge:
+        with Judge(settings) as judge:
             programs = "open('x', 'w')", f"open('{folder}/own')"
             print([(v.result, (v.detail or "")[:15]) for v in judge.verdicts((problem, p) for p in programs)])
     """

@@ -19,11 +19,14 @@ from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
 from selfshot.files import atomic
 from selfshot.judge import Judge, JudgeSettings, Verdict
+from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.problems import Problem, ProblemSettings, load_problems
 from selfshot.problems.rows import long_integers
 from selfshot.problems.samples import Submission, read_submissions
 
 log = logging.getLogger(__name__)
+
+_REMEDY = "correct them, or install what they need, or give --python or --import-path to find it"
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -39,20 +42,27 @@ def main(arguments: Sequence[str]) -> None:
     if out and out.exists() and (not out.is_file() or out.resolve() == Path(source.problems).resolve()):
         raise SelfshotError(f"--out would replace {out}: give the path of a new file.")
 
-    tally = _Tally()
+    tally, unjudged = _Tally(), {}
     with ExitStack() as stack:
         file = out and stack.enter_context(stack.enter_context(atomic(out)).open("w"))
         judge = stack.enter_context(Judge(settings, options.workers, options.cache))
         for submission, verdict in tqdm(_judged(judge, submissions), total=total, disable=None, leave=False):
+            if isinstance(verdict, Unusable):
+                unjudged[submission.problem.task_id] = verdict
+                continue
             tally.add(submission.problem, verdict)
             if file:
                 file.write(_line(submission, verdict))
             if options.references and not verdict.passed:
                 cause = f" ({verdict.detail.splitlines()[0]!r})" if verdict.detail else ""
                 tqdm.write(f"{submission.problem.task_id}: {verdict.result}{cause}")
+        if not tally.samples:
+            raise SelfshotError(f"{unusable_tests(unjudged)}: {_REMEDY}.")
     print(*tally.summary(len(problems), options.k), sep="\n")
     if out:
         log.info("The verdicts are in %s.", out)
+    if unjudged:
+        raise SelfshotError(f"{unusable_tests(unjudged)}, so the scores leave them out: {_REMEDY}.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     what.add_argument("--references", action="store_true", help="judge each problem's own solution")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     add = parser.add_argument
-    add_flags(parser, ProblemSettings, "problems", "problem_split")
+    add_flags(parser, ProblemSettings, "problems", "problem_split", "start_date", "end_date")
     add("--out", type=Path, metavar="FILE", help="where verdicts go (default: SAMPLES_results.jsonl)")
     add("--k", type=_numbers, default=[1, 10, 100], metavar="K,...", help="for pass@k (default: 1,10,100)")
     add("--workers", type=int, default=cores, metavar="N", help="programs at a time (default: every core)")
@@ -99,7 +109,7 @@ def _count(path: Path, problems: Sequence[Problem]) -> int:
 
 def _judged(judge: Judge, submissions: Iterable[Submission]) -> Iterator[tuple[Submission, Verdict]]:
     behind, ahead = tee(submissions)
-    return zip(behind, judge.verdicts((s.problem, s.program) for s in ahead), strict=True)
+    return zip(behind, judge.attempts((s.problem, s.program) for s in ahead), strict=True)
 
 
 def _line(submission: Submission, verdict: Verdict) -> str:
@@ -130,7 +140,7 @@ class _Tally:
         )
         yield f"{self.results['passed']} of {self.results.total()} passed{failures}"
         if len(self.samples) < problems:
-            yield f"pass@k covers the {len(self.samples)} of {problems} problems that have samples"
+            yield f"pass@k covers the {len(self.samples)} of {problems} problems that have verdicts"
         for tests, correct in sorted(self.correct.items(), reverse=True):
             label = tests or (" (base + plus)" if len(self.correct) > 1 else "")
             for k in ks:

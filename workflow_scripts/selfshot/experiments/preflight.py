@@ -71,7 +71,8 @@ def fetch(backend: Backend, sets: Sequence[ProblemSet]) -> None:
 
 def find_broken(problems: Mapping[str, Problem], setup: JudgeSetup, skip: bool) -> list[Broken]:
     with setup.open() as judge:
-        verdicts = judge.broken(replace(problem, task_id=name) for name, problem in problems.items())
+        named = (replace(problem, task_id=name) for name, problem in problems.items())
+        verdicts = judge.broken(named, refuse_unusable=not skip)
     names = _some([f"{name} ({verdict.detail or verdict.result})" for name, verdict in verdicts.items()])
     if len(verdicts) == len(problems):
         raise SelfshotError(

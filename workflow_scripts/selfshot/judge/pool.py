@@ -15,6 +15,7 @@ from selfshot.judge.cache import VerdictCache
 from selfshot.judge.interpreter import describe
 from selfshot.judge.sandbox import UnusableTests
 from selfshot.judge.settings import JudgeSettings
+from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.judge.verdict import Verdict
 from selfshot.judge.worker import NO_TESTS, Worker
 from selfshot.problems import Inputs, Problem
@@ -23,7 +24,10 @@ log = logging.getLogger(__name__)
 
 MAX_PROGRAM_CHARACTERS = 2**20
 LOOKAHEAD = 1024  # programs in flight for each worker, so that the others go on while one meets a time limit
-_UNUSABLE = "the tests cannot run"
+_REMEDY = (
+    "correct them, install what they need or set python or import_paths to find it, "
+    "or leave such problems out with skip_broken"
+)
 
 _Key = tuple[str, str]  # hashes of the tests and the program
 _Answer = Verdict | Future[Verdict]
@@ -66,6 +70,10 @@ class Judge:
         """Judge whole programs. A fault of the harness or of the tests raises SelfshotError."""
         return self._verdicts(programs, self._collect)
 
+    def attempts(self, programs: Iterable[tuple[Problem, str]]) -> Iterator[Verdict]:
+        """As `verdicts`, but tests that cannot run give an `Unusable`, which the caller must not score."""
+        return self._verdicts(programs, self._collect_or_excuse)
+
     def _verdicts(
         self, programs: Iterable[tuple[Problem, str]], collect: Callable[[_Key, _Answer], Verdict]
     ) -> Iterator[Verdict]:
@@ -90,12 +98,14 @@ class Judge:
         problems = list(problems)
         # Where there is no reference, the stub still shows whether the tests can run at all.
         programs = ((p, p.stub if p.reference is None else p.program(p.reference)) for p in problems)
-        verdicts = self._verdicts(programs, self._collect if refuse_unusable else self._collect_or_excuse)
-        return {
+        found = {
             problem.task_id: verdict
-            for problem, verdict in zip(problems, verdicts, strict=True)
+            for problem, verdict in zip(problems, self.attempts(programs), strict=True)
             if not verdict.passed and (problem.reference is not None or _untested(verdict))
         }
+        if refuse_unusable and (fault := unusable_tests(found)):
+            raise SelfshotError(f"{fault}: {_REMEDY}.")
+        return found
 
     def _submit(self, problem: Problem, program: str) -> tuple[_Key, _Answer]:
         key = self._hash(problem), hashlib.sha256(program.encode(errors="surrogatepass")).hexdigest()[:32]
@@ -125,17 +135,15 @@ class Judge:
         except SelfshotError as error:
             if not isinstance(error.__cause__, UnusableTests):
                 raise
-            return Verdict("error", detail=f"{_UNUSABLE}: {error.__cause__}")
+            return Unusable.because(error.__cause__)
 
     def _judge(self, problem: Problem, program: str) -> Verdict:
         worker = self._idle.get()
         try:
             return worker.judge(problem, program, self._secrets)
         except UnusableTests as error:
-            raise SelfshotError(
-                f"The tests of {problem.task_id} cannot run ({error}): correct them, install what they need "
-                "or set python or import_paths to find it, or leave the problem out with skip_broken."
-            ) from error
+            fault = unusable_tests({problem.task_id: Unusable.because(error)})
+            raise SelfshotError(f"{fault}: {_REMEDY}.") from error
         except OSError as error:
             raise SelfshotError(
                 f"The judge failed ({error}): put that right or use fewer workers."
@@ -159,5 +167,5 @@ def _ready(answer: _Answer) -> bool:
 
 def _untested(verdict: Verdict) -> bool:
     """Whether a stub's verdict shows a fault of the tests: a stub has every name, and opens no file."""
-    faults = (_UNUSABLE, "no test ran", "ImportError", "ModuleNotFoundError", "FileNotFoundError")
-    return verdict == NO_TESTS or (verdict.detail or "").startswith(faults)
+    faults = ("no test ran", "ImportError", "ModuleNotFoundError", "FileNotFoundError")
+    return isinstance(verdict, Unusable) or verdict == NO_TESTS or (verdict.detail or "").startswith(faults)
