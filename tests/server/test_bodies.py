@@ -136,6 +136,12 @@ def test_a_server_that_drops_the_start_of_a_prompt_is_noticed(server, model, con
     assert ["longer context" in line for line in found] == [True] * warned
 
 
+def test_a_server_that_refuses_the_longest_prompt_is_a_warning(server, model):
+    server.respond = stand_ins.with_context(250, drops=False)
+    (warning,) = model().warnings(shots(100))
+    assert "maximum context length is 250" in warning
+
+
 def test_the_next_check_sees_a_context_that_was_made_longer(server, model):
     server.respond = stand_ins.with_context(250, drops=True)
     assert model().warnings(shots(100))

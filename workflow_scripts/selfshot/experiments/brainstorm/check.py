@@ -9,7 +9,7 @@ from selfshot.experiments.brainstorm import prompts
 from selfshot.experiments.brainstorm.methods import METHODS
 from selfshot.experiments.brainstorm.splits import SPLITS
 from selfshot.experiments.brainstorm.stages import BrainstormPlan
-from selfshot.experiments.probe import PROBED, Probe, sample_length
+from selfshot.experiments.probe import PROBED, Probe, example_lines, sample_length
 from selfshot.workflow.run import Run
 
 
@@ -18,7 +18,10 @@ def check(run: Run) -> Iterator[str]:
     posed, counts, direct = plan.posed.compute(), plan.counts, prompts.direct(plan.prompting, 1)
     tasks, sizes = list(posed.tasks.values()), Counter(question.split for question in posed.splits.tasks)
     yield f"Problems: {', '.join(f'{sizes[split]} {split}' for split in SPLITS)}."
-    yield from probe.reply(direct, tasks[0], plan.problems.load()[tasks[0].task_id])
+    problems = plan.problems.load()
+    yield from example_lines({name: problems[name] for name in posed.tasks}, run.judge)
+    yield from probe.reply(direct, tasks[0], problems[tasks[0].task_id])
+    yield from probe.warnings(direct.request(max(tasks, key=lambda task: len(task.statement))))
 
     probed = tasks[-PROBED:]
     thinking = [r for task in probed for r in prompts.for_thoughts(replace(plan.prompting, thoughts=1), task)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -11,8 +11,9 @@ from selfshot.experiments.fewshot.scoring import PromptsPlan
 from selfshot.experiments.fewshot.settings import GivenPrompts
 from selfshot.experiments.fewshot.split import MIN_INPUT, STRIDE
 from selfshot.experiments.fewshot.stages import FewShotPlan
-from selfshot.experiments.probe import PROBED, Probe, sample_length
-from selfshot.models.requests import Decoding
+from selfshot.experiments.probe import PROBED, Probe, example_lines, sample_length
+from selfshot.models.requests import Decoding, Request
+from selfshot.problems import Problem, Task
 from selfshot.solvers.decode import Decode
 from selfshot.workflow.run import Run
 
@@ -27,6 +28,7 @@ def check(run: Run) -> Iterator[str]:
     tasks = plan.tasks.compute()
     solutions = sum(p.reference is not None for task, p in problems.items() if task not in broken)
     yield f"Problems: {len(problems)} read, {len(tasks)} used; {solutions} reference solutions pass."
+    yield from example_lines({task.task_id: problems[task.task_id] for task in tasks}, run.judge)
     if isinstance(plan, FewShotPlan):
         plan.enough.check([task.task_id for task in tasks])
         template, decoding = plan.style.template(), plan.testing
@@ -35,12 +37,16 @@ def check(run: Run) -> Iterator[str]:
         cases = {
             case: requests(plan, len(tasks), round(share * len(tasks))) for case, share in shares.items()
         }
+        longest = _after_demonstrations(plan, tasks, problems)
     else:
         template, decoding = plan.prompts[-1].template, plan.decodings[0]
         cases = {"": Counter({decoding: len(plan.prompts) * len(tasks)})}
+        fullest = max((prompt.template for prompt in plan.prompts), key=lambda given: len(given.text))
+        longest = fullest.request(max(tasks, key=lambda task: len(task.prompt)), decoding)
 
     probe, greedy = Probe(run), Decoding("greedy", max_tokens=decoding.max_tokens)
     yield from probe.reply(Decode(template, greedy), tasks[0], problems[tasks[0].task_id])
+    yield from probe.warnings(longest)
     small = replace(
         decoding, quota=min(decoding.quota, PROBE_QUOTA), samples=decoding.samples and PROBE_SAMPLES
     )
@@ -56,6 +62,19 @@ def check(run: Run) -> Iterator[str]:
         yield probe.estimate(
             sum(passes(d) * count for d, count in counts.items()), prompt * counts.total(), case
         )
+
+
+def _after_demonstrations(
+    plan: FewShotPlan, tasks: Sequence[Task], problems: Mapping[str, Problem]
+) -> Request:
+    """The two-shot prompt at its longest. References stand in for the solutions that are yet to be found."""
+    *others, longest = sorted(tasks, key=lambda task: len(task.prompt))[-3:]
+    solved = ((task, problems[task.task_id].reference or "") for task in others)
+    shown = [plan.style.demonstration("", task, code, task.program(code)) for task, code in solved]
+    # A server may refuse only the fields that sampling adds.
+    decoding = plan.generating if plan.generating.method == "sampling" else plan.testing
+    request = plan.style.template(shown).request(longest, decoding)
+    return replace(request, name=f"{longest.task_id} after two long demonstrations")
 
 
 def requests(plan: FewShotPlan, problems: int, solved: int) -> Counter[Decoding]:

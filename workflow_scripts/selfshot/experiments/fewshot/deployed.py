@@ -11,7 +11,7 @@ from selfshot.errors import SelfshotError
 from selfshot.files import FORMAT_VERSION, digest, read_text, require_version
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding, Message
-from selfshot.models.served.bodies import request_body
+from selfshot.models.served.bodies import deployed_body
 from selfshot.problems import Task
 from selfshot.solvers.prompts import Template
 
@@ -36,7 +36,9 @@ class Deployed:
         model = backend.settings
         sent = replace(decoding, method="greedy") if decoding.method == "hpb" else decoding
         request = replace(template.request(inputs[0], sent), context=template.context)
-        body = {key: value for key, value in request_body(model.model, request).items() if key != "seed"}
+        body = deployed_body(model, request)
+        if "seed" not in (model.request_options or {}):  # the run's own differs from sample to sample
+            body.pop("seed", None)
         hashes = {problem.task_id: digest(problem.statement) for problem in inputs}
         functions = {problem.task_id: problem.entry_point for problem in inputs if problem.entry_point}
         found_with, served = (model.model, model.revision), backend.capabilities.remote

@@ -16,7 +16,7 @@ from selfshot.errors import SelfshotError
 from selfshot.models.served.bodies import openai_arguments, token_limit
 from selfshot.models.served.budget import Budget
 from selfshot.models.served.connection import Connection
-from selfshot.models.served.remedies import AGAIN, BAD_BODY, RESUME, out_of_credit, remedy
+from selfshot.models.served.remedies import AGAIN, BAD_BODY, RESUME, out_of_credit, remedy, too_long
 from selfshot.models.served.responses import (
     Choice,
     Reply,
@@ -43,11 +43,19 @@ _REASONED_TO_THE_LIMIT = "output limit was reached"  # OpenAI's 400 for a reply 
 
 class CallError(SelfshotError):
     def __init__(
-        self, message: str, *, status: int = 0, retries: int = 0, wait: float = 0, cost: int | None = 0
+        self,
+        message: str,
+        *,
+        status: int = 0,
+        retries: int = 0,
+        wait: float = 0,
+        cost: int | None = 0,
+        unfit: bool = False,
     ) -> None:
         super().__init__(message)
         self.status, self.retries, self.wait = status, retries, wait
         self.cost = cost  # in tokens; None if it was probably paid for but is not known
+        self.unfit = unfit  # the prompt exceeds the context
 
     @property
     def rejected(self) -> bool:
@@ -147,6 +155,7 @@ class Client:
             retries=RETRIES if passing and not out_of_credit(status, error) else 0,
             wait=wait,
             cost=cost,
+            unfit=too_long(status, error),
         )
 
     def _silence(self, error: openai.APIConnectionError, name: str) -> CallError:

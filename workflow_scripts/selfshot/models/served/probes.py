@@ -20,7 +20,13 @@ def prompt_warnings(request: Request, send: Callable[[Request], Reply]) -> list[
     prompt first, and if they do, lengthening the start does not raise the count.
     """
     short = replace(request, decoding=replace(request.decoding, max_tokens=REPLY_TOKENS))
-    if not (reply := send(short)).tokens:
+    try:
+        reply = send(short)
+    except CallError as error:
+        if error.unfit:  # the run may never need a prompt this long
+            return [str(error)]
+        raise
+    if not reply.tokens:
         return ["The server reports no usage, so a prompt that it cuts to fit its context goes unnoticed."]
     try:
         counted, padded = reply.prompt_tokens, send(_padded(short)).prompt_tokens

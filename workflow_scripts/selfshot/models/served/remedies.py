@@ -24,6 +24,10 @@ def out_of_credit(status: int, error: Any) -> bool:
     return status == 402 or named or bool(_NO_CREDIT.search(error_text(error)))
 
 
+def too_long(status: int, error: Any) -> bool:
+    return status == 413 or bool(_TOO_LONG.search(error_text(error)))
+
+
 def remedy(settings: ModelSettings, body: dict[str, Any], status: int, error: Any) -> str:
     key = f"${settings.api_key_env}" + (" or `request_headers`" if settings.request_headers else "")
     if out_of_credit(status, error):
@@ -38,7 +42,7 @@ def remedy(settings: ModelSettings, body: dict[str, Any], status: int, error: An
         return "check `model` and `base_url` (redirects are not followed)"
     if status == 429:
         return f"lower `concurrency`, or wait until the rate limit or quota renews, then {AGAIN}"
-    if status == 413 or _TOO_LONG.search(error_text(error)):
+    if too_long(status, error):
         return "shorten the prompt, lower `max_tokens`, or give the model a longer context"
     if status in BAD_BODY and (options := _mended(settings.request_options or {}, body, error)) is not None:
         line = yaml.safe_dump(options, default_flow_style=True, sort_keys=False, width=math.inf).strip()
