@@ -161,6 +161,11 @@ def test_leetcodedataset_shows_its_statement_and_starter_code(load, results):
     assert results(problem, problem.reference, wrong) == ["passed", "wrong answer"]
 
 
+def test_a_leetcodedataset_row_without_a_statement_is_refused(load):
+    with pytest.raises(SelfshotError, match='"query" is missing'):
+        load(LEETCODE | {"problem_description": None})
+
+
 def test_bigcodebenchs_tests_may_patch_the_programs_module(load, judge, results):
     (problem,), (instructed,) = load(BIGCODE), load(BIGCODE | {"complete_prompt": None})
     assert instructed.prompt.startswith("Roll a die.")

@@ -45,6 +45,7 @@ def passes(task: Task, *programs: str) -> list[bool]:
         ("f(1) = 3\nf(n) = f(n - 1) + 1\nExample:\nf(2) = [3, 4]", "f(2) == [3, 4]"),
         (">>> f(1)\n    2", "f(1) == 2"),
         (">>> f(1) == 2", "f(1) == 2"),
+        ('>>> f(\\"a\\")\n    2', "f('a') == 2"),
         (">>> from mine import f\n    >>> f(1)\n    'a\\\\n'\n    That is all.", "f(1) == 'a\\n'"),
         ("f('wrong') == 1", "f('wrong') == 1"),
     ],

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from selfshot.problems import Task
 from selfshot.problems.extraction import extract_program, holds_program
-from selfshot.problems.humaneval import SITE_IMPORTS
+from selfshot.problems.leetcode import SITE_IMPORTS
 from selfshot.problems.replies.reasoning import plan_in, without_reasoning
 
 STUB = 'def total(values):\n    """Add up the absolute values."""\n'

@@ -29,7 +29,9 @@ def read_row(row: Row, mbpp_template: str) -> Problem:
         return read_mbpp(row, mbpp_template)
     if "prompt" not in row and ("complete_prompt" in row or "instruct_prompt" in row):
         return read_bigcodebench(row)
-    if "starter_code" in row and ("problem_description" in row or "query" in row) and "question" not in row:
+    described = "problem_description" in row or "query" in row
+    method = str(row.fields.get("entry_point")).startswith("Solution().")
+    if "starter_code" in row and (described or method) and "question" not in row:
         return read_leetcode_dataset(row)
     if "test" in row:
         leetcode = "entry_point" not in row and "class Solution" in row.text("prompt")

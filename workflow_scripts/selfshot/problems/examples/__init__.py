@@ -1,10 +1,14 @@
 """The tests that a statement shows. They are read from a Task, which has no hidden tests to leak."""
 
+import re
+
 from selfshot.problems.examples.callee import Callee
 from selfshot.problems.examples.doctests import doctests
 from selfshot.problems.examples.prose import described_calls
 from selfshot.problems.examples.stdin import sample_runs
 from selfshot.problems.task import Example, Task
+
+_BARE_QUOTE = re.compile(r'(?<![\\"])"(?!"")')
 
 
 def examples_of(task: Task) -> tuple[Example, ...]:
@@ -16,7 +20,13 @@ def examples_of(task: Task) -> tuple[Example, ...]:
     else:
         callees, text = Callee.all_of(task), task.statement
         if 'r"""' not in text and "r'''" not in text and task.stop == "dedent":
-            text = text.replace("\\\\", "\\")  # the statement is the source of a docstring
+            text = _as_docstring(text)
         found = list(doctests(text, callees))
         found += [example for callee in callees for example in described_calls(text, callee)]
     return tuple({example.text: example for example in found}.values())
+
+
+def _as_docstring(source: str) -> str:
+    """Undo the escapes that a docstring's source needs. One beside a bare quote is the example's own."""
+    lines = source.replace("\\\\", "\\").split("\n")
+    return "\n".join(line if _BARE_QUOTE.search(line) else line.replace('\\"', '"') for line in lines)
