@@ -27,19 +27,14 @@ def fetch(settings: ModelSettings) -> None:
     """Download a hub model, so that a machine without network can load it from the same cache."""
     if Path(settings.model).is_dir():
         return
-    from huggingface_hub import snapshot_download
+    from selfshot.models.local.download import download  # the hub's client is slow to import
 
     for weights in ("*.safetensors", "pytorch_model*.bin"):
         try:
-            folder = snapshot_download(
-                settings.model,
-                revision=settings.revision,
-                allow_patterns=[*DESCRIPTION_FILES, weights],
-                ignore_patterns="*/*",
-            )
+            folder = download(settings.model, settings.revision, [*DESCRIPTION_FILES, weights])
         except OSError as error:
             raise _unavailable(settings) from error
-        if any(Path(folder).glob(weights)):
+        if any(folder.glob(weights)):
             return
     raise SelfshotError(f"The model {settings.model} has no PyTorch weights: choose another `model`.")
 
