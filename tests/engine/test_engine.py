@@ -10,7 +10,7 @@ from engine.oracle import CONTEXT, Oracle, assert_same, request, save_model
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
 from selfshot.models.local.engine import ROWS_PER_NODE, Engine
-from selfshot.models.local.identity import model_key, resolve
+from selfshot.models.local.identity import resolve
 from selfshot.models.local.memory import Footprint
 from selfshot.models.local.queries import Prefix, Top
 from selfshot.models.requests import Message
@@ -157,10 +157,10 @@ def test_a_chat_goes_through_the_template_unhealed(new_model, tiny_model, model)
 
 def test_a_folders_revision_follows_its_content(tmp_path):
     first, copy = (resolve(ModelSettings(save_model(tmp_path / name, "llama"))) for name in "ab")
-    assert model_key(first) == model_key(copy) == model_key(resolve(first))
+    assert first.revision == copy.revision == resolve(first).revision
     with Path(copy.model, "model.safetensors").open("ab") as weights:
         weights.write(b"\0")
-    assert model_key(resolve(dataclasses.replace(copy, revision=None))) != model_key(first)
+    assert resolve(dataclasses.replace(copy, revision=None)).revision != first.revision
 
 
 @pytest.mark.real_model

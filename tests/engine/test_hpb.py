@@ -43,6 +43,7 @@ def test_the_command_reproduces_the_reference_searches(case, capsys, tmp_path):
         assert sample["forward_passes"] == pytest.approx(expected["forward_passes"], abs=2)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.lists(st.tuples(st.sampled_from(CONTEXTS), stops, quotas, distances), min_size=1, max_size=3),
@@ -134,5 +135,5 @@ def test_branches_spell_out_the_samples(model):
             () if branch.parent is None else tokens(branches[branch.parent])[: branch.start]
         ) + branch.tokens
 
-    spelled = ["".join(tokens(branch))[1:] for branch in branches if branch.sample is not None]
+    spelled = ["".join(tokens(branch))[1:] for branch in branches if branch.completion is not None]
     assert spelled == [sample.completion for sample in outcome.samples] != []
