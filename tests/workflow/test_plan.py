@@ -32,13 +32,13 @@ def moved(before, after):
     return {name for name, stage in changed.items() if stage.inputs == inputs.get(name, stage.inputs)}
 
 
-FITS = "fit fit_prompts fit_sweep fit_greedy"
+FITS = "fit fit_prompts fit_sweep fit_greedy improve_pose"
 MODEL = f"{FITS} fetch brainstorm_split"
-JUDGE = "preflight brainstorm_split"
+JUDGE = "preflight brainstorm_split improve_pose"
 PROBLEMS = f"{JUDGE} fetch"
 SCORES = "render_prompts render_sweep render_greedy"
 REPORTS = f"render_default {SCORES}"
-EVERY_REPORT = f"{REPORTS} render_extended render_brainstorm"
+EVERY_REPORT = f"{REPORTS} render_extended render_brainstorm render_improve"
 FEWSHOT_REPORTS = f"{REPORTS} render_extended"
 # For each key: another value, and the first stages that it moves. All that follow them move too.
 CHANGES = {
@@ -49,19 +49,22 @@ CHANGES = {
     **dict.fromkeys(["start_date", "end_date"], ("2024-08-31", PROBLEMS)),
     "skip_broken": (True, JUDGE),
     "skip_unfit": (True, f"{FITS} brainstorm_split"),
-    "model": ("another/name", f"{FEWSHOT_REPORTS} brainstorm_train"),  # the revision names the weights
+    "model": (
+        "another/name",
+        f"{FEWSHOT_REPORTS} render_improve brainstorm_train",
+    ),  # the revision names the weights
     "revision": ("b" * 40, MODEL),
     "trust_remote_code": (True, EVERY_REPORT),
-    "device": ("cuda", f"{FEWSHOT_REPORTS} brainstorm_train"),
+    "device": ("cuda", f"{FEWSHOT_REPORTS} render_improve brainstorm_train"),
     "dtype": ("bfloat16", MODEL),
     "indentation_fill": (False, MODEL),
     "api_key_env": ("OTHER_KEY", EVERY_REPORT),
     "chat_template_kwargs": ({"enable_thinking": False}, MODEL),
     "request_timeout": (3, ""),
     "format": ("chat", FITS),
-    "header": ("Hello\n", "fit fit_prompts fit_sweep render_greedy"),
-    "system_message": ("Hello", f"{FEWSHOT_REPORTS} brainstorm_split"),
-    "chat_instruction": ("Do {problem}", FEWSHOT_REPORTS),
+    "header": ("Hello\n", "fit fit_prompts fit_sweep render_greedy improve_pose"),
+    "system_message": ("Hello", f"{FEWSHOT_REPORTS} render_improve brainstorm_split"),
+    "chat_instruction": ("Do {problem}", f"{FEWSHOT_REPORTS} render_improve"),
     "decoding": ("sampling", "abridge fit_prompts fit_sweep render_greedy"),
     "generate_decoding": ("greedy", f"abridge {SCORES}"),
     "quota": (7, "generate fit_prompts render_sweep render_greedy"),
@@ -70,12 +73,12 @@ CHANGES = {
     "temperature": (0.5, f"extras {REPORTS}"),
     "top_p": (0.5, f"extras {REPORTS}"),
     "max_tokens": (9, FITS),
-    "seed": (1, f"abridge {SCORES} brainstorm_split"),
+    "seed": (1, f"abridge {SCORES} brainstorm_split improve_pilot"),
     "abridge_quota": (7, "abridge"),
     "abridge_distance": (7, "abridge"),
     "split": (str(STORED / "split.json"), "split"),
     "input_size": (3, "split"),
-    "split_seed": (1, "split brainstorm_split"),
+    "split_seed": (1, "split brainstorm_split improve_pose"),
     "candidates": (1, "select"),
     "candidate_rule": ("logprob", "select"),
     "selection": ("halving", "evaluate"),
@@ -89,8 +92,8 @@ CHANGES = {
     **dict.fromkeys(["brainstorm_temperature", "brainstorm_top_p"], (0.5, "brainstorm_split")),
     "programs_per_thought": (3, "brainstorm_label"),
     "programs_per_method": (6, "brainstorm_baselines brainstorm_final"),
-    "train_problems": (["humaneval"], "brainstorm_split fetch"),
-    "validation_problems": ("humaneval", "brainstorm_split fetch"),
+    "train_problems": (["humaneval"], "brainstorm_split fetch improve_pose"),
+    "validation_problems": ("humaneval", "brainstorm_split fetch improve_pose"),
     "source_filter": (False, "brainstorm_split"),
     **dict.fromkeys(["ranker", "ranker_revision"], ("other", "fetch_ranker")),
     **dict.fromkeys(
@@ -101,14 +104,23 @@ CHANGES = {
     "python": (shutil.which("python3"), JUDGE),
     "import_paths": ([str(STORED)], JUDGE),
     "sandbox": (False, JUDGE),
-    "shards": (3, "abridge score_prompts score_sweep score_greedy brainstorm_think brainstorm_baselines"),
+    "mean_quota": (7, "improve_pilot"),
+    "race_tokens": (7, "improve_pilot"),
+    "solvers": (["solvers.test_faults:Raises"], "improve_pilot"),
+    "thought_ranker": (str(STORED.parent / "ranker.safetensors"), "improve_pilot"),
+    "recipe": ("search", "improve_pose"),
+    "train_share": (0.5, "improve_pose"),
+    "shards": (
+        3,
+        "abridge score_prompts score_sweep score_greedy brainstorm_think brainstorm_baselines improve_pilot",
+    ),
     **dict.fromkeys(["batch_size", "threads", "concurrency", "kv_memory_mb", "token_budget"], (3, "")),
     **dict.fromkeys(["job_memory_mb", "job_minutes"], (3, "")),
     **dict.fromkeys(["store", "results"], ("elsewhere", "")),
 }
 # Those that need other settings first.
 SERVED = {"base_url": "http://127.0.0.1:1/v1", "decoding": "greedy"}
-SERVER = "fit fit_prompts fit_greedy fetch brainstorm_split"
+SERVER = "fit fit_prompts fit_greedy fetch brainstorm_split improve_pose"
 IN_CONTEXT = {
     "base_url": (SERVED, "http://127.0.0.1:2/v1", SERVER),
     "request_options": (SERVED, {"top_p": None}, SERVER),
@@ -210,12 +222,14 @@ def test_the_papers_experiment_is_estimated_from_its_stages():
         ({"split": "missing.json"}, ["fewshot"], "missing.json"),
         ({"candidates": 0}, ["fewshot"], "`candidates` cannot be 0"),
         ({"thoughts_kept": 9}, ["brainstorm"], "keep fewer"),
+        ({"solvers": "absent:Name"}, ["improve"], "Cannot load the solver"),
+        ({"recipe": "missing.json"}, ["improve"], "missing.json"),
         ({"ranker_epochs": "many"}, ["brainstorm"], "`ranker_epochs`"),
     ],
 )
 def test_a_mistake_stops_only_the_experiments_that_read_the_setting(settings, blocked, message):
     made = plans(**settings)
-    for plan in ("fewshot", "prompts", "sweep", "greedy", "brainstorm"):
+    for plan in ("fewshot", "prompts", "sweep", "greedy", "brainstorm", "improve"):
         report = "render_default" if plan == "fewshot" else f"render_{plan}"
         if plan in blocked:
             with pytest.raises(SelfshotError, match=message):

@@ -30,7 +30,7 @@ def solve(
     judge: Judge,
     watch: Callable[[int, int], object] | None = None,
 ) -> list[Solved]:
-    """The judge runs examples only: a Task holds no other tests.
+    """The judge runs examples only: a Task holds no other tests. One that cannot run fails every program.
 
     `watch` replaces the count of requests. After each round it is told the passes spent and programs run.
     """
@@ -41,7 +41,7 @@ def solve(
         # Checks go first, so that the model meets the next requests of all solvers at once.
         if checking := [solver for solver in waiting if solver.checks]:
             pairs = [(_posed(s.task, check), check.program) for s in checking for check in s.checks]
-            verdicts = iter(list(judge.verdicts(pairs)))  # to its end, where it saves them
+            verdicts = iter(list(judge.attempts(pairs)))  # to its end, where it saves them
             tried.update(program for _, program in pairs if watch)
             for solver in checking:
                 solver.advance([next(verdicts) for _ in solver.checks])
@@ -84,12 +84,15 @@ def _posed(task: Task, check: Check) -> Problem:
 def generate_all(
     backend: Backend, requests: Sequence[Request], progress: Progress | None = None
 ) -> dict[Request, Outcome]:
-    """Requests with one context go in successive calls, so that the later find the earlier's nodes stored."""
+    """Requests for one search go in successive calls, so that the later find the earlier's nodes stored."""
     seen: Counter[Hashable] = Counter()
     waves = defaultdict(list)
     for request in dict.fromkeys(requests):
-        waves[seen[request.context, request.opening]].append(request)
-        seen[request.context, request.opening] += 1
+        decoding = request.decoding
+        draws = (decoding.temperature, decoding.seed) if decoding.method == "sampling" else None
+        search = (request.context, request.opening, decoding.method, draws)
+        waves[seen[search]].append(request)
+        seen[search] += 1
     progress = progress or Progress(0, "requests")
     progress.total += seen.total()
     outcomes: dict[Request, Outcome] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from selfshot.experiments.improve.stages import ImprovePlan
-from selfshot.experiments.probe import PROBED, Probe
+from selfshot.experiments.probe import PROBED, Probe, example_lines
 from selfshot.workflow.run import Run
 
 RIVALS = 3  # the most that are tested besides the baseline: the winner, the best HPB and the best sampling
@@ -15,6 +15,7 @@ def check(run: Run) -> Iterator[str]:
     posed, problems = plan.posed.compute(), plan.problems.load()
     raced = f", and {len(posed.training)} for training from {posed.source}" if posed.training else ""
     yield f"Problems: {len(posed.test)} to test on{raced}."
+    yield from example_lines({task.task_id: problems[task.task_id] for task in posed.test}, run.judge)
     yield f"Recipes: {', '.join(recipe.name for recipe in plan.menu)}."
     tried = posed.training or posed.test  # a test problem's reply should not steer the settings
     yield from probe.reply(plan.baseline, tried[0], problems[tried[0].task_id])

@@ -52,7 +52,11 @@ class ImprovePlan(Plan):
         self.mean_quota, self.budget = settings.mean_quota, settings.race_tokens
         self.baseline = Decode(self.style.template(), Decoding("greedy", max_tokens=decoding.max_tokens))
         self.menu = [Recipe("greedy", self.baseline, programs=1)]
-        self.provenance = run.provenance(self.screening, style, decoding, settings, sources, dividing)
+        self.provenance = run.provenance(self.screening, style, settings, dividing)
+        self.provenance.configuration.update(max_tokens=decoding.max_tokens, seed=decoding.seed)
+        self.provenance.configuration.update(
+            train_problems=sources.train_problems, validation_problems=sources.validation_problems
+        )
         model = run.backend.settings
         self.origin = Origin(model.model, model.revision, run.backend.capabilities.remote)
         self.pilot: Stage | list[Judged] = []

@@ -104,7 +104,8 @@ class ServedModel:
             self.calls += len(paid)
             if paid:
                 prompt, written = sum(r.prompt_tokens for r in paid), sum(r.completion_tokens for r in paid)
-                log.info("%d calls cost %d prompt and %d completion tokens.", len(paid), prompt, written)
+                calls = "1 call" if len(paid) == 1 else f"{len(paid)} calls"
+                log.info("%s cost %d prompt and %d completion tokens.", calls, prompt, written)
         return [_outcome(request, future.result()) for request, future in zip(requests, futures, strict=True)]
 
     def _replies(self, request: Request, paid: list[Reply], stopped: threading.Event) -> list[Reply]:
