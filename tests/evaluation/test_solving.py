@@ -10,6 +10,7 @@ from selfshot.judge import Judge, JudgeSettings
 from selfshot.models.requests import Decoding
 from selfshot.problems import Example, Problem, Script, Task
 from selfshot.solvers.decode import Decode
+from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.solver import generate
 from selfshot.workflow.stage import Shard
@@ -46,10 +47,17 @@ def test_shards_hold_every_trial_once_and_keep_a_group_together():
     assert [Shard(n, 2).share("aaabcd", str) for n in range(2)] == [list("aaa"), list("bcd")]
 
 
-def test_a_repeated_request_is_asked_once_and_a_repeated_context_in_a_later_call(judge):
+def test_the_same_search_at_another_quota_goes_in_a_later_call(judge):
+    model, task = Scripted(lambda request: ["x"]), PAIRS[0][1]
+    recipes = [Recipe(str(q), Decode(Style().template(), Decoding(quota=q))) for q in (9, 5)]
+    solve([(recipe, task) for recipe in recipes], model, judge)
+    assert list(map(len, model.calls)) == [1, 1]
+
+
+def test_a_repeated_request_is_asked_once_and_different_searches_share_a_call(judge):
     model = Scripted(lambda request: [request.name + request.decoding.method])
     solved = solve(PAIRS + PAIRS[:1], model, judge)
-    assert list(map(len, model.calls)) == [5, 5]
+    assert list(map(len, model.calls)) == [10]
     assert [each.outcome.samples[0].completion for each in solved] == [
         task.task_id + recipe.name for recipe, task in PAIRS + PAIRS[:1]
     ]

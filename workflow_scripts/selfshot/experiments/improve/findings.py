@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from selfshot.analysis.statistics import Comparison
+from selfshot.analysis.statistics import Comparison, compare_scores
 from selfshot.analysis.words import count, points
 from selfshot.evaluation.record import Arm
 from selfshot.experiments.improve import race
@@ -15,15 +15,14 @@ from selfshot.problems import identity
 VERDICTS = {"gain": "a gain", "loss": "a loss", "not distinguishable": "not distinguishable from none"}
 
 
-def answer(run: Improvement, compared: dict[str, Comparison]) -> Iterator[str]:
+def answer(run: Improvement, primary: Comparison | None) -> Iterator[str]:
     problems, before = count(len(run.task_ids), "test problem"), _solved(run.baseline)
-    if run.winner is run.baseline:
+    if primary is None:
         yield (
             "Keep greedy decoding: no recipe solved more training problems. "
             f"It solves {before} of {problems}, for {_cost(run.baseline)} each."
         )
         return
-    primary = compared[run.baseline.name]
     advice = "" if primary.verdict == "gain" else "Keep greedy decoding for now. "
     yield (
         f'{advice}Greedy decoding solves {before} of {problems}, and the recipe "{run.winner.name}" solves '
@@ -38,7 +37,7 @@ def answer(run: Improvement, compared: dict[str, Comparison]) -> Iterator[str]:
             yield (
                 f"The best plain sampling of the race ({arm.decoding.strategy}), choosing by the same "
                 f"examples, solves {_solved(arm)} for {_cost(arm)}. "
-                f"The recipe's lead is {_difference(compared[arm.name])}."
+                f"The recipe differs from it by {_difference(compare_scores(run.winner.scores, arm.scores))}."
             )
 
 

@@ -16,11 +16,11 @@ from selfshot.solvers.prompts import Style
 
 
 def publish(run: Improvement, origin: Origin, style: Style, folder: Path) -> None:
-    compared = tables.comparisons(run)
-    scores, primary = tables.recipes(run, compared), compared.get(run.baseline.name)
+    compared = tables.against_baseline(run)
+    scores, primary = tables.recipes(run, compared), compared.get(run.winner.name)
     report = Report(
         f"selfshot improve: {run.provenance.model} on {run.provenance.problems}",
-        [*findings.answer(run, compared), *findings.caveats(run, origin), figures.solved(run)],
+        [*findings.answer(run, primary), *findings.caveats(run, origin), figures.solved(run)],
         [
             Section("Scores", [scores]),
             Section("Fixed and broken", [tables.changes(run)]),

@@ -18,12 +18,12 @@ def counts(scores: Sequence[Score]) -> dict[str, int | float]:
     return dict(zip(COUNTS, (len(scores), len(race.solved(scores)), written, prompt), strict=True))
 
 
-def comparisons(run: Improvement) -> dict[str, Comparison]:
-    """The chosen recipe against each of the others. The one against the baseline is the primary."""
-    others = [arm for arm in run.arms.values() if arm is not run.winner]
+def against_baseline(run: Improvement) -> dict[str, Comparison]:
+    """The chosen recipe's is the primary comparison, and the others are corrected for their number."""
+    _, *others = run.arms.values()
     return {
         arm.name: compare_scores(
-            run.winner.scores, arm.scores, family=1 if arm is run.baseline else len(others)
+            arm.scores, run.baseline.scores, family=1 if arm is run.winner else len(others)
         )
         for arm in others
     }
@@ -34,7 +34,7 @@ def recipes(run: Improvement, compared: dict[str, Comparison]) -> Table:
         [arm.name, *_cells(arm.scores), *comparison_cells(compared.get(arm.name))]
         for arm in run.arms.values()
     ]
-    notes = [COST_NOTE, f"A difference is the share solved by {run.winner.name}, less that row's."]
+    notes = [COST_NOTE, "A difference is in the share solved, against greedy."]
     caption = "The test problems, with one program for each."
     return Table("recipes", caption, ("recipe", *COUNTS, *COMPARISON_COLUMNS), rows, notes)
 
