@@ -27,6 +27,7 @@ def with_splits(tmp_path):
         ({}, "0 1 4", "2 3 5"),
         ({"problem_split": "test"}, "0 1 4", "2 3 5"),
         ({"limit": 1}, "0", "2 3 5"),
+        ({"limit": 3}, "0 1 4", "2 3 5"),
         ({"problem_split": "validation"}, "3", "2 5"),
     ],
 )

@@ -127,3 +127,28 @@ def test_a_budget_too_small_for_one_problem_is_refused(server, tmp_path):
     problems = write(tmp_path / "all.jsonl", map(row, range(4)))
     with pytest.raises(SelfshotError, match="`race_tokens` is 100: raise it"):
         improve(settings(tmp_path, server, problems=problems, race_tokens=100))
+
+
+def test_the_race_stays_within_its_budget_when_a_servers_replies_are_long(tmp_path):
+    def wordy(body):
+        status, reply, headers = answer(body, ["no"] * body.get("n", 1))
+        reply["usage"]["completion_tokens"] = 500 * len(reply["choices"])
+        return status, reply, headers
+
+    with MockServer(wordy) as server:
+        problems = write(tmp_path / "all.jsonl", map(row, range(24)))
+        values = settings(tmp_path, server, problems=problems, train_share=0.9, race_tokens=60_000)
+        race = improve(values)[1]["race"]
+    assert 30_000 < race["tokens"] <= 60_000
+
+
+def test_a_gain_that_cut_off_replies_could_explain_is_not_recommended(tmp_path):
+    def cut_when_greedy(body):
+        if body["temperature"]:
+            return scripted(body)
+        return answer(body, ["Let me think"], finish="length")
+
+    with MockServer(cut_when_greedy) as server:
+        problems = write(tmp_path / "all.jsonl", map(row, range(12)))
+        _, summary = improve(settings(tmp_path, server, problems=problems, recipe="sampling at 0.7"))
+    assert (summary["primary"]["verdict"], summary["recommended"]) == ("gain", False)

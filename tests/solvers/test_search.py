@@ -89,6 +89,38 @@ def test_only_greedy_has_the_whole_time_limit(judge):
     assert run(search, stub_task(FIVE), Scripted(WRONG[0], slow), judge)[0][0] == "a - b - 0"
 
 
+def test_a_program_that_imports_a_package_has_the_whole_time_limit(judge):
+    slow = "    import msgspec, time\n    while time.process_time() < 0.3: pass\n    return a + b\n"
+    search = replace(SEARCH, time_limit=0.05)
+    assert run(search, stub_task(FIVE), Scripted(WRONG[0], slow), judge)[0][0] == "a + b"
+
+
+def test_a_greedy_program_longer_than_a_branch_is_still_the_first(judge):
+    class Long(Scripted):
+        def outcome(self, request):
+            outcome = super().outcome(request)
+            return (
+                replace(outcome, samples=outcome.samples[1:]) if request.decoding.method == "hpb" else outcome
+            )
+
+    assert run(SEARCH, stub_task(FIVE), Long(*bodies("a + b", "a + 3")), judge) == (["a + b"], 2 * COST)
+
+
+def test_without_an_entry_point_each_of_the_stubs_functions_must_be_written(judge):
+    stub = "def add(a, b):\n    pass\n\n\ndef less(a, b):\n    pass\n"
+    task = replace(prose_task(), stub=stub, entry_point=None)
+    half = stub.replace("pass", "return a + b", 1)
+    assert run(SEARCH, task, Scripted(stub, half, half.replace("pass", "return a - b")), judge)[0] == [
+        "a - b"
+    ]
+
+
+def test_the_menu_takes_the_distance_for_hpb_and_lets_a_sample_be_as_long_as_greedy():
+    recipes = menu(TEMPLATE, Scripted().capabilities, Decoding(distance=7, max_tokens=99))
+    searches = [recipe.solver.decoding for recipe in recipes if isinstance(recipe.solver, Searcher)]
+    assert {(each.method, each.distance) for each in searches} == {("hpb", 7), ("sampling", 99)}
+
+
 def test_counted_samples_double_up_to_their_number(judge):
     backend = Scripted(*(f"Here:\n```python\ndef add(a, b):\n{body}```" for body in WRONG))
     run(Searcher(CHAT, Decoding("sampling", samples=6)), stub_task(FIVE), backend, judge)

@@ -68,7 +68,7 @@ CHANGES = {
     "decoding": ("sampling", "abridge fit_prompts fit_sweep render_greedy"),
     "generate_decoding": ("greedy", f"abridge {SCORES}"),
     "quota": (7, "generate fit_prompts render_sweep render_greedy"),
-    "distance": (7, "generate fit_prompts render_sweep render_greedy"),
+    "distance": (7, "generate fit_prompts render_sweep render_greedy improve_pilot"),
     "samples": (3, FEWSHOT_REPORTS),
     "temperature": (0.5, f"extras {REPORTS}"),
     "top_p": (0.5, f"extras {REPORTS}"),

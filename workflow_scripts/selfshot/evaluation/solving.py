@@ -1,6 +1,8 @@
 """Run solvers side by side, so that their requests share batches, and count what each one spends."""
 
+import re
 import reprlib
+import sys
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -22,6 +24,7 @@ from selfshot.solvers.solver import Check, Program, Steps
 T = TypeVar("T")
 Assignment = tuple[Recipe, Task]
 HELD_NODES = 100  # that a search is allowed in the cache, besides its prompt at 3 characters a token
+_IMPORT = re.compile(r"^[ \t]*(?:import|from) +(\w+)", re.M)
 
 
 def solve(
@@ -77,7 +80,9 @@ def _generate_what_fits(
 
 
 def _posed(task: Task, check: Check) -> Problem:
-    limit = min(task.time_limit, check.time_limit or task.time_limit)
+    """Importing a package such as pandas can take longer than a check's own limit."""
+    is_plain = sys.stdlib_module_names.issuperset(_IMPORT.findall(check.program))
+    limit = min(task.time_limit, check.time_limit) if check.time_limit and is_plain else task.time_limit
     return Problem(**vars(replace(task, time_limit=limit)), tests=check.example.tests)
 
 

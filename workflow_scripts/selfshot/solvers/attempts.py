@@ -1,11 +1,12 @@
 """The programs tried for one task, what the examples say of each, and their order."""
 
 import ast
+from collections.abc import Sequence
 
 from selfshot.judge import Verdict
 from selfshot.problems import Task
 from selfshot.problems.replies.definitions import definition, is_written, parameters
-from selfshot.problems.statements import FUNCTIONS, compiles, split
+from selfshot.problems.statements import FUNCTIONS, Statement, compiles, split
 from selfshot.solvers.solver import Program, Steps, check
 
 
@@ -49,12 +50,25 @@ class Attempts:
     def _is_sound(self, program: Program) -> bool:
         if not compiles(program.text) or not (statements := split(program.text)):
             return False
-        name = (self._task.entry_point or "").rpartition(".")[2]
+        return all(self._defines(program, statements, name) for name in _asked(self._task))
+
+    def _defines(self, program: Program, statements: Sequence[Statement], name: str) -> bool:
         for statement in reversed(statements):
             if node := definition(statement, name):
                 is_trusted = program is self.greedy or not _ignores_arguments(node)
                 return is_trusted and is_written(node, statement.text)
         return True
+
+
+def _asked(task: Task) -> list[str]:
+    """The entry point, or else the functions that the stub leaves unwritten."""
+    if task.entry_point:
+        return [task.entry_point.rpartition(".")[2]]
+    return [
+        s.node.name
+        for s in split(task.stub)
+        if isinstance(s.node, FUNCTIONS) and not is_written(s.node, s.text)
+    ]
 
 
 def _ignores_arguments(node: ast.AST) -> bool:

@@ -15,11 +15,12 @@ TOKENS_PER_SAMPLE = 50  # turns a quota into a server's number of samples
 VOTERS = 4  # passers that agreement collects
 
 
-def menu(
-    template: Template, capabilities: Capabilities, quota: int = 300, max_tokens: int = 512, seed: int = 0
-) -> list[Recipe]:
+def menu(template: Template, capabilities: Capabilities, given: Decoding | None = None) -> list[Recipe]:
     """Those that did best on MBPP's training problems come first."""
-    decoding = Decoding(quota=quota, max_tokens=max_tokens, seed=seed)
+    given = given or Decoding(quota=300)
+    decoding = Decoding(
+        quota=given.quota, distance=given.distance, max_tokens=given.max_tokens, seed=given.seed
+    )
     best = _best(template, capabilities, decoding)
     solvers: dict[str, Solver] = {}
     if capabilities.logprobs:
@@ -46,6 +47,13 @@ def plain_search(template: Template, capabilities: Capabilities, quota: int, max
     return Searcher(template, decoding) if capabilities.logprobs else _best(template, capabilities, decoding)
 
 
+def most_written(capabilities: Capabilities, decoding: Decoding) -> int:
+    """The tokens that a search can write for one problem. A server's samples are counted, however long."""
+    if capabilities.logprobs:
+        return decoding.quota + decoding.max_tokens
+    return (1 + _served_samples(decoding.quota)) * decoding.max_tokens
+
+
 def _best(template: Template, capabilities: Capabilities, decoding: Decoding) -> Searcher:
     if not capabilities.logprobs:
         return _sampling(template, capabilities, decoding, TEMPERATURES[0])
@@ -56,5 +64,11 @@ def _best(template: Template, capabilities: Capabilities, decoding: Decoding) ->
 def _sampling(
     template: Template, capabilities: Capabilities, decoding: Decoding, temperature: float
 ) -> Searcher:
-    samples = None if capabilities.logprobs else max(1, decoding.quota // TOKENS_PER_SAMPLE)
-    return Searcher(template, replace(decoding, method="sampling", samples=samples, temperature=temperature))
+    """A sample may be as long as the greedy program."""
+    samples = None if capabilities.logprobs else _served_samples(decoding.quota)
+    whole = replace(decoding, method="sampling", samples=samples, distance=decoding.max_tokens)
+    return Searcher(template, replace(whole, temperature=temperature))
+
+
+def _served_samples(quota: int) -> int:
+    return max(1, quota // TOKENS_PER_SAMPLE)

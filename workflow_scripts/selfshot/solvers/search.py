@@ -35,9 +35,13 @@ class Searcher:
     def extend(self, task: Task, attempts: Attempts) -> Steps[list[Program]]:
         """Go on from programs that another solver has tried."""
         greedy, poses = self._poses(task)
-        (outcome,) = yield from generate([greedy])
-        yield from attempts.add(programs_of(task, greedy, outcome))
-        spent = {_sized(greedy, 1): outcome.forward_passes}  # by search: greedy may be one's first branch
+        spent = {}  # by search
+        for request in greedy:
+            (outcome,) = yield from generate([request])
+            spent[_sized(request, 1)] = outcome.forward_passes
+            if outcome.samples:
+                yield from attempts.add(programs_of(task, request, outcome))
+                break
         asked: dict[Pose, Request] = {}
         while len(attempts.passers) < self.passers and (asked := self._next_step(poses, spent, asked)):
             found = []
@@ -50,10 +54,13 @@ class Searcher:
             passers = yield from by_agreement(task, passers, attempts.greedy, self.time_limit)
         return list(dict.fromkeys([*passers, *attempts.ranked()]))
 
-    def _poses(self, task: Task) -> tuple[Request, list[Pose]]:
-        """The request for the greedy program, and the poses to search. One of them may begin with it."""
+    def _poses(self, task: Task) -> tuple[list[Request], list[Pose]]:
+        """The ways to the greedy program, and the poses to search.
+
+        A pose that is the prompt itself has it as its first branch, unless `distance` cuts that short.
+        """
         given = self.template.request(task, self.decoding)
-        greedy = replace(given, decoding=Decoding("greedy", max_tokens=self.decoding.max_tokens))
+        greedy = [replace(given, decoding=Decoding("greedy", max_tokens=self.decoding.max_tokens))]
         poses = []
         for name in self.poses:
             each = pose(name, task, self.template, self.decoding)
@@ -61,7 +68,7 @@ class Searcher:
             if self.decoding.method == "hpb" and self.pruned and request.stop != "reply":
                 request = replace(request, pruning="later" if is_given else "all")
             if self.decoding.method == "hpb" and is_given:
-                greedy = _sized(request, 1)
+                greedy = [_sized(request, 1), greedy[-1]]
             poses.append(replace(each, request=request))
         return greedy, list({each.request: each for each in poses}.values())
 

@@ -45,11 +45,10 @@ class DividedProblems:
         if self.settings is None:
             return Division(test, {}, "")
         seed = self.settings.split_seed or 0
-        own_test = {n: p for n, p in test.items() if p.split == "test" or self.main.settings.problem_split}
         if self.extra:
             sets = [[p for p in each.load().values() if p.split != "test"] for each in self.extra]
             source = ", ".join(each.settings.problems for each in self.extra)
-        elif own_test and any(sets := self._own_training(own_test)):
+        elif (own_test := self._own_test(test)) and any(sets := self._own_training(own_test)):
             test, source = own_test, "the benchmark's own training and validation splits"
         else:
             shuffled = sorted(test, key=lambda name: digest(seed, "share", name))
@@ -67,6 +66,14 @@ class DividedProblems:
         kept.sort(key=lambda name: digest(seed, name))
         training = {name: replace(named[name], task_id=name) for name in kept}
         return Division(test, training, source, len(named) - len(kept))
+
+    def _own_test(self, given: dict[str, Problem]) -> dict[str, Problem]:
+        if self.main.settings.problem_split:
+            return given
+        try:
+            return {p.task_id: p for p in load_problems(replace(self.main.settings, problem_split="test"))}
+        except NoSuchSplit:
+            return {}
 
     def _own_training(self, test: dict[str, Problem]) -> list[list[Problem]]:
         """`limit` and `problem_split` choose among the test problems only."""

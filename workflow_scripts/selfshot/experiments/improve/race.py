@@ -47,15 +47,16 @@ def solved(scores: Iterable[Score]) -> set[str]:
     return {score.task_id for score in scores if score.correct}
 
 
-def pilot_size(tasks: Sequence[Task], recipes: int, mean_quota: int, budget: int) -> int:
+def pilot_size(tasks: Sequence[Task], recipes: int, mean_quota: int, most_written: int, budget: int) -> int:
     """Nothing is measured yet: a recipe is taken to read a statement three times, at 3 characters a token."""
-    cost = recipes * (mean_quota + fmean(len(task.statement) for task in tasks))
+    reading = fmean(len(task.statement) for task in tasks)
+    cost, worst = recipes * (reading + mean_quota), recipes * (reading + most_written)
     if cost > budget:
         raise SelfshotError(
             f"One problem costs the {recipes} recipes about {cost:,.0f} tokens, and `race_tokens` is "
             f"{budget:,}: raise it, or lower `mean_quota`."
         )
-    return max(1, int(PILOT_SHARE * budget / cost))
+    return max(1, int(min(PILOT_SHARE * budget / cost, budget / worst)))
 
 
 def final_size(pilot: Standings, finalists: Sequence[str], budget: int) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from selfshot.analysis import cut_off
 from selfshot.analysis.exports import write_lines, write_results
 from selfshot.analysis.report import Report, Section, failures
 from selfshot.evaluation.trials import Judged
@@ -33,9 +34,10 @@ def publish(run: Improvement, origin: Origin, style: Style, folder: Path) -> Non
     before, after = race.solved(run.baseline.scores), race.solved(run.winner.scores)
     raced = sorted({each.trial.task_id for each in run.raced})
     spent = sum(map(race.tokens, run.standings.values()))
+    has_gained = primary is not None and primary.verdict == "gain"
     fields = {
         "recipe": run.chosen.name,
-        "recommended": primary is not None and primary.verdict == "gain",
+        "recommended": has_gained and not cut_off.warning(run.winner, run.baseline),
         "baseline": tables.counts(run.baseline.scores),
         "chosen": tables.counts(run.winner.scores),
         "primary": primary,

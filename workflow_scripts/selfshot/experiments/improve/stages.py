@@ -36,7 +36,7 @@ FILES = [
 
 
 @dataclass(frozen=True)
-class Posed:
+class DividedTasks:
     test: list[Task]
     training: list[Task]
     source: str  # of the training problems
@@ -63,7 +63,9 @@ class ImprovePlan(Plan):
         self.final: Stage | list[Judged] = []
         self.entrants: Stage | list[Entrant]
 
-        rivals = self._rivals(settings, replace(decoding, quota=settings.mean_quota))
+        searching = replace(decoding, quota=settings.mean_quota)
+        self.most_written = recipes.most_written(run.backend.capabilities, searching)
+        rivals = self._rivals(settings, searching)
         if settings.recipe:
             named = [(each, None) for each in rivals if each.name.lower() == settings.recipe.lower()]
             given, origin = named[0] if named else parse_recipe(run.text(settings.recipe), settings.recipe)
@@ -85,7 +87,7 @@ class ImprovePlan(Plan):
 
     def _rivals(self, settings: Improving, decoding: Decoding) -> list[Recipe]:
         template, can = self.baseline.template, self.backend.capabilities
-        rivals = recipes.menu(template, can, decoding.quota, decoding.max_tokens, decoding.seed)
+        rivals = recipes.menu(template, can, decoding)
         if settings.thought_ranker:
             path = Path(settings.thought_ranker).expanduser().absolute()
             card, _ = Card.read_trained(path)
@@ -96,7 +98,7 @@ class ImprovePlan(Plan):
 
 def pose(
     problems: DividedProblems, judge: JudgeSetup, backend: Backend, screening: Screening, baseline: Decode
-) -> Posed:
+) -> DividedTasks:
     """Checking the problems, and dividing them into training and test."""
 
     def requests(task: Task) -> list[Request]:
@@ -111,16 +113,18 @@ def pose(
     )
     training = [p.task for name, p in division.training.items() if name not in unusable]
     training = fitting(backend, training, replace(screening, skip_unfit=True), requests)
-    return Posed(tested, training, division.source, division.overlapping)
+    return DividedTasks(tested, training, division.source, division.overlapping)
 
 
-def pilot(posed: Posed, menu: list[Recipe], mean_quota: int, budget: int) -> list[Assignment]:
+def pilot(
+    posed: DividedTasks, menu: list[Recipe], mean_quota: int, most_written: int, budget: int
+) -> list[Assignment]:
     """Racing every recipe on a few training problems."""
-    size = race.pilot_size(posed.training, len(menu), mean_quota, budget)
+    size = race.pilot_size(posed.training, len(menu), mean_quota, most_written, budget)
     return [(recipe, task) for task in posed.training[:size] for recipe in menu]
 
 
-def final(posed: Posed, menu: list[Recipe], pilot: list[Judged], budget: int) -> list[Assignment]:
+def final(posed: DividedTasks, menu: list[Recipe], pilot: list[Judged], budget: int) -> list[Assignment]:
     """Racing the recipes that are not clearly behind on more training problems."""
     standings = race.standings(menu, pilot)
     finalists, start = race.finalists(standings), len(standings[menu[0].name])
@@ -133,7 +137,7 @@ def choose(menu: list[Recipe], pilot: list[Judged], final: list[Judged], mean_qu
     return race.entrants(menu, race.standings(menu, pilot + final), mean_quota)
 
 
-def test(posed: Posed, menu: list[Recipe], entrants: list[Entrant]) -> list[Assignment]:
+def test(posed: DividedTasks, menu: list[Recipe], entrants: list[Entrant]) -> list[Assignment]:
     """Solving the test problems."""
     return [(recipe, task) for recipe in _tested(menu, entrants) for task in posed.test]
 
@@ -141,7 +145,7 @@ def test(posed: Posed, menu: list[Recipe], entrants: list[Entrant]) -> list[Assi
 def render(
     folder: Path,
     problems: DividedProblems,
-    posed: Posed,
+    posed: DividedTasks,
     style: Style,
     menu: list[Recipe],
     entrants: list[Entrant],
