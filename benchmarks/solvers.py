@@ -38,7 +38,9 @@ def recipes(model: LocalModel) -> list[Recipe]:
         "one pose": replace(search, poses=("signature",)),
         "temperature 1": replace(search, decoding=replace(search.decoding, temperature=1.0)),
         "plain HPB in each pose": replace(search, pruned=False),
-        "quota 350": replace(search, decoding=replace(search.decoding, quota=350)),
+        "sampling in each pose": replace(
+            search, decoding=replace(search.decoding, method="sampling", distance=512), pruned=False
+        ),
     }
     greedy = Recipe("greedy", Decode(template, Decoding("greedy")))
     return [greedy, *raced, *(Recipe(name, solver, programs=1) for name, solver in parts.items())]
