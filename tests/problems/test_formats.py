@@ -235,6 +235,8 @@ def test_apps_folders_take_their_split_from_their_parent(load_folder, results):
         (STUB, STUB.replace("raise NotImplementedError", "return 2 * x"), "dedent"),
         ("\ufeff" + STUB.replace("\n", "\r\n").replace("    ", "\t"), "double = lambda x: 2 * x", "dedent"),
         ("def double(x): ...", "from __future__ import annotations\ndef double(x): return 2 * x", "dedent"),
+        ('def double(x): """Twice."""', "def double(x): return 2 * x", "dedent"),
+        ('def double(\n    x\n): """Twice.\n"""; pass', "def double(x): return 2 * x", "dedent"),
         ("def other(): ...\n" + STUB, "def double(x): return 2 * x", "fence"),
     ],
 )

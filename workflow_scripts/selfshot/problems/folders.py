@@ -116,10 +116,19 @@ def _is_unfinished(function: _Function) -> bool:
 def _opening(stub: str, function: _Function) -> str:
     """Return the stub up to where the function's body is to be written."""
     lines = stub.split("\n")
-    if not (placeholders := _code(function)):
-        return "\n".join(lines[: function.end_lineno]) + "\n"
-    *before, last = lines[: placeholders[0].lineno]
-    return "\n".join([*before, last.encode()[: placeholders[0].col_offset].decode()]).rstrip() + "\n"
+    if placeholders := _code(function):
+        opening = _before(lines, placeholders[0]).rstrip()
+    else:
+        opening = "\n".join(lines[: function.end_lineno])
+    signature = _before(lines, function.body[0])
+    if signature.rstrip(" \t").endswith(":") and (docstring := opening[len(signature) :]):
+        opening = f"{signature.rstrip()}\n    {docstring}"  # no body can follow one on the signature's line
+    return opening + "\n"
+
+
+def _before(lines: list[str], node: ast.stmt) -> str:
+    *above, own = lines[: node.lineno]
+    return "\n".join([*above, own.encode()[: node.col_offset].decode()])
 
 
 def _as_completion(reference: str, opening: str) -> str:
