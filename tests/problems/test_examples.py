@@ -48,6 +48,7 @@ def passes(task: Task, *programs: str) -> list[bool]:
         ('>>> f(\\"a\\")\n    2', "f('a') == 2"),
         (">>> from mine import f\n    >>> f(1)\n    'a\\\\n'\n    That is all.", "f(1) == 'a\\n'"),
         ("f('wrong') == 1", "f('wrong') == 1"),
+        ("assert f(4) == False, 'wrong for four'", "f(4) == False"),
     ],
 )
 def test_a_call_and_its_value_are_read(text: str, shown: str) -> None:
@@ -75,6 +76,11 @@ def test_a_call_and_its_value_are_read(text: str, shown: str) -> None:
         ">>> f(1)  # doctest: +SKIP\n    2",
         ">>> f(1)",
         ">>> len([1])\n    1",
+        "assert f(n) > 0",
+        "assert f(1, 2, 3)",
+        "assert f(1) == [1, ...]",
+        "assert f(1)  # wrong",
+        "assert len([1])",
     ],
 )
 def test_what_is_not_a_sure_example_is_skipped(text: str) -> None:
@@ -86,6 +92,7 @@ def test_what_is_not_a_sure_example_is_skipped(text: str) -> None:
     [
         ("f(1) ==> [0.33, 2.0]", "return [1 / 3, 2 + 1e-9]", "return [0.34, 2.0]"),
         ("f(1) ==> 2.0", "return 2", "return 2.04"),
+        ("assert math.isclose(\n    f(1), 2\n    )", "return 2", "return 3"),
         (">>> f(2)\n    a b\n    a b", "print('a b\\n' * x)", "print('a b')"),
         ("Print it.\n    >>> f(2)\n    2", "print(x)", "print(3)"),
         (">>> f(2)\n    range(0, ...)", "return range(x)", "return [0, 1]"),
@@ -96,6 +103,30 @@ def test_what_is_not_a_sure_example_is_skipped(text: str) -> None:
 )
 def test_an_example_tells_a_right_program_from_a_wrong_one(text: str, right: str, wrong: str) -> None:
     assert passes(function(text), f"def f(x): {right}", f"def f(x): {wrong}") == [True, False]
+
+
+@pytest.mark.parametrize("frame", ["{}", "Such as:\n    {}  # a case", "So `{}` holds.", "- {}", ">>> {}"])
+@pytest.mark.parametrize(
+    "shown", ["f(7)", "not f(8)", "f(9) is False", "f(1) == 2 or f(1) == 3", "len(f([0] * 3)) == 3"]
+)
+def test_a_shown_assert_is_an_example_as_it_stands(frame: str, shown: str) -> None:
+    for line in (f"assert {shown}", f'assert {shown}, "why"'):
+        assert [example.text for example in examples_of(function(frame.format(line)))] == [f"assert {shown}"]
+
+
+@pytest.mark.parametrize(
+    "stub",
+    [
+        'def f(x):\n    """\n    >>> f(1)\n    \'a\\\\n\'\n\n    Return the number"""\n',
+        'WORD = r"""\\w"""\ndef f(x):\n    """f(1) == \'a\\\\n\'"""\n',
+        'def g(): ...\ndef f(x):\n    """f(1) == \'a\\\\n\'"""\n',
+        'def f(x):\n    r"""f(1) == \'a\\n\'"""\n',
+    ],
+)
+def test_each_docstring_is_unescaped_unless_it_is_raw(tmp_path: Path, stub: str) -> None:
+    (tmp_path / "stub.py").write_text(stub)
+    (problem,) = load_problems(ProblemSettings(str(tmp_path)))
+    assert [example.text for example in problem.examples] == ["assert f(1) == 'a\\n'"]
 
 
 def test_a_doctest_without_output_means_none_where_the_signature_allows_it() -> None:
@@ -206,7 +237,7 @@ PIECES = [
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
-@given(st.lists(st.sampled_from([*PIECES, "f(1)", "Example\n", "... "]), max_size=14).map("".join))
+@given(st.lists(st.sampled_from([*PIECES, "f(1)", "Example\n", "... ", "assert "]), max_size=14).map("".join))
 def test_any_statement_gives_examples_that_compile(text: str) -> None:
     for example in examples_of(function(text)):
         assert isinstance(example.tests, Script)

@@ -6,6 +6,7 @@ from selfshot.problems.examples.callee import Callee
 from selfshot.problems.examples.doctests import doctests
 from selfshot.problems.examples.prose import described_calls
 from selfshot.problems.examples.stdin import sample_runs
+from selfshot.problems.lexing import OPAQUE
 from selfshot.problems.task import Example, Task
 
 _BARE_QUOTE = re.compile(r'(?<![\\"])"(?!"")')
@@ -19,14 +20,16 @@ def examples_of(task: Task) -> tuple[Example, ...]:
         found = list(sample_runs(task.statement))
     else:
         callees, text = Callee.all_of(task), task.statement
-        if 'r"""' not in text and "r'''" not in text and task.stop == "dedent":
-            text = _as_docstring(text)
+        if task.stub or task.stop == "dedent":
+            text = re.sub(rf"(?P<raw>\b[rR])?{OPAQUE}", _as_docstring, text)
         found = list(doctests(text, callees))
         found += [example for callee in callees for example in described_calls(text, callee)]
     return tuple({example.text: example for example in found}.values())
 
 
-def _as_docstring(source: str) -> str:
+def _as_docstring(lexeme: re.Match[str]) -> str:
     """Undo the escapes that a docstring's source needs. One beside a bare quote is the example's own."""
-    lines = source.replace("\\\\", "\\").split("\n")
+    if lexeme["raw"] or not lexeme["long"]:
+        return lexeme[0]
+    lines = lexeme[0].replace("\\\\", "\\").split("\n")
     return "\n".join(line if _BARE_QUOTE.search(line) else line.replace('\\"', '"') for line in lines)

@@ -3,8 +3,9 @@
 import ast
 import json
 import re
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from selfshot.problems.examples.literals import holds, is_literal
@@ -65,7 +66,7 @@ class Callee:
     ) -> Example | None:
         """Return None unless the function takes these literals as they stand."""
         given = [*arguments, *(keyword.value for keyword in keywords)]
-        if not all(map(is_literal, given)) or not self._takes(len(arguments), keywords):
+        if not all(map(is_literal, given)) or not self.takes(len(arguments), keywords):
             return None
         function = ast.Name(f"Solution().{self.name}" if self.is_method else self.name)
         example = value_example(ast.Call(function, list(arguments), list(keywords)), value)
@@ -75,7 +76,7 @@ class Callee:
             return Example(example.text, Calls((case,)), example.input)
         return example
 
-    def _takes(self, count: int, keywords: Sequence[ast.keyword]) -> bool:
+    def takes(self, count: int, keywords: Sequence[ast.keyword]) -> bool:
         if not self.definition:
             return self.name != "__init__"
         signature, parameters = self.definition.args, self.parameters
@@ -100,6 +101,27 @@ def value_example(subject: ast.expr, value: ast.expr, setup: str = "") -> Exampl
         source = f"{_ROUNDED}assert {ast.unparse(rounded)} == {ast.unparse(value)}"
     is_call = isinstance(subject, ast.Call) and not setup
     return Example(setup + text, Script(setup + source), ast.unparse(subject) if is_call else None)
+
+
+def assert_example(test: ast.expr, setup: str = "") -> Example:
+    match test:
+        case ast.Compare(left, [ast.Eq()], [right]) if is_literal(right):
+            return value_example(left, right, setup)
+        case ast.Compare(subject) | ast.UnaryOp(operand=subject) | subject:
+            is_call = isinstance(subject, ast.Call) and not setup
+    text = f"{setup}assert {ast.unparse(test)}"
+    return Example(text, Script(text), ast.unparse(subject) if is_call else None)
+
+
+def modules_in(code: str) -> list[str]:
+    return sorted(set(re.findall(r"(?<![\w.'\"/])(\w+)\.\w+\(", code)) & sys.stdlib_module_names)
+
+
+def with_imports(example: Example, code: str) -> Example:
+    """Examples often use a standard module that they do not import, and that a solution need not."""
+    imports = "".join(f"if {name!r} not in globals(): import {name}\n" for name in modules_in(code))
+    assert isinstance(example.tests, Script)
+    return replace(example, tests=Script(imports + example.tests.source))
 
 
 def _is_json(node: ast.expr) -> bool:

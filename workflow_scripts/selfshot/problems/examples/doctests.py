@@ -2,15 +2,13 @@
 
 import ast
 import re
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from selfshot.problems.examples.callee import Callee, value_example
+from selfshot.problems.examples.callee import Callee, assert_example, value_example, with_imports
 from selfshot.problems.examples.literals import expression, is_literal, literal_at
 from selfshot.problems.examples.prose import is_marked_wrong
-from selfshot.problems.statements import Statement, split
+from selfshot.problems.statements import Statement, compiles, parse, split
 from selfshot.problems.task import Example
 from selfshot.problems.tests import Script
 
@@ -62,17 +60,9 @@ def doctests(text: str, callees: Sequence[Callee]) -> Iterator[Example]:
             shown = output or ("None" if optional and _calls_one(statements[0].node, names) else "")
             example = _example(source, shown, "".join(s.text for s in setup), prints=prints and bool(output))
         if example:
-            yield _with_imports(example, "".join(s.text for s in setup) + source)
+            yield with_imports(example, "".join(s.text for s in setup) + source)
         if (not example or uses & bound) and not output.startswith("Traceback"):
             setup += statements
-
-
-def _with_imports(example: Example, code: str) -> Example:
-    """Sessions often use a standard module that they do not import, and that a solution need not."""
-    modules = sorted(set(re.findall(r"(?<![\w.'\"/])(\w+)\.\w+\(", code)) & sys.stdlib_module_names)
-    imports = "".join(f"if {name!r} not in globals(): import {name}\n" for name in modules)
-    assert isinstance(example.tests, Script)
-    return replace(example, tests=Script(imports + example.tests.source))
 
 
 def _code_end(step: re.Match[str]) -> int:
@@ -89,6 +79,9 @@ def _calls_one(node: ast.AST, names: set[str]) -> bool:
 
 
 def _example(source: str, output: str, setup: str, *, prints: bool) -> Example | None:
+    match parse(source):
+        case ast.Module([ast.Assert(test)]) if compiles(source) and not output.startswith("Traceback"):
+            return assert_example(expression(ast.unparse(test)) or test, setup)
     subject = expression(source.removeprefix("assert "))
     match subject:
         case ast.Compare(left, [ast.Eq()], [right]) if output in ("", "True") and is_literal(right):

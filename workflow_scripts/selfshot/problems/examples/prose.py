@@ -5,6 +5,7 @@ import builtins
 import re
 from collections.abc import Iterator
 
+from selfshot.problems.examples.asserts import shown_asserts
 from selfshot.problems.examples.callee import Callee
 from selfshot.problems.examples.literals import expression, literal_at, span_end
 from selfshot.problems.task import Example
@@ -33,9 +34,11 @@ _OUTPUT = re.compile(
 
 
 def described_calls(text: str, callee: Callee) -> list[Example]:
-    calls = list(_CALL.finditer(text))
+    asserts = dict(shown_asserts(text, callee))
+    calls = [call for call in _CALL.finditer(text) if not any(call.start() in span for span in asserts)]
     own = [call for call in calls if _plain(call[1]) == _plain(callee.name)]
-    found = [*_calls(text, own, callee), *_inputs_and_outputs(text, callee)]
+    found = [example for span, example in asserts.items() if not is_marked_wrong(text, span.start, span.stop)]
+    found += [*_calls(text, own, callee), *_inputs_and_outputs(text, callee)]
     if not any(found) and callee.task.entry_point and ">>>" not in text:
         # Some statements give their examples under an earlier name of the function.
         heading = text.lower().rfind("example")
@@ -63,7 +66,7 @@ def _calls(text: str, calls: list[re.Match[str]], callee: Callee) -> Iterator[Ex
         if link and (link["link"] != "=" or 0 <= formulas_end <= end):
             call, value = expression("f" + text[name.end() : end]), _value(text, name.start(), link.end())
             before = text[text.rfind("\n", 0, name.start()) + 1 : name.start()].strip()
-            is_operand = re.search(r"(?:[\w)\]] *[-+*/%]|\bnot|\bdef|^>>>.*)$", before)
+            is_operand = re.search(r"(?:[\w)\]] *[-+*/%]|\bnot|\bdef|^[\"' ]*>>>.*)$", before)
             if isinstance(call, ast.Call) and value and not is_operand:
                 yield callee.example(call.args, call.keywords, value)
 
