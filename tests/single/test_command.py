@@ -87,11 +87,39 @@ def test_when_none_passes_the_one_that_passes_most_comes_with_its_failure(
     assert f"passes 2 of 3 tests.\n  {failing}\n" in ran.said
 
 
-def test_a_stub_that_ends_by_running_its_doctests_is_continued_and_keeps_that_end(solve, model):
+@pytest.mark.parametrize(
+    "block",
+    [
+        'if __name__ == "__main__":\n    import doctest\n\n    doctest.testmod()\n',
+        'if __name__ == "__main__":\n    print(add(1, 2))\n# end\n',
+        'if "__main__"==__name__:\n    print("""\nDone""")\n',
+    ],
+)
+def test_a_stub_that_ends_with_a_main_block_is_continued_and_keeps_that_end(solve, model, block):
     model("a - b", "a + b")
-    end = '\n\nif __name__ == "__main__":\n    import doctest\n\n    doctest.testmod()\n'
+    end = f"\n\n{block}"
     ran = solve("add.py", {"add.py": ADD["add.py"] + end})
     assert (ran.status, ran.program) == (0, f"{ADD['add.py']}    return a + b\n{end}")
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "from statistics import mean\nassert mean([1, 3]) == 2",
+        "from statistics import mean; assert mean([1, 3]) == 2",
+        "from statistics import (\n    mean as m,\n    median,\n)\nassert m([1, 3]) == median([1, 3])",
+        "from statistics import *\nassert mean([1, 3]) == median([1, 3])",
+        "import statistics as s\nassert s.mean([1, 3]) == 2",
+        "import statistics\nassert statistics.mean([1, 3]) == 2",
+        "import statistics\nassert mean([1, 3]) == statistics.mean([1, 3])",
+        "import solution\nfrom statistics import mean\nassert solution.mean([1, 3]) == mean([1, 3])",
+    ],
+)
+def test_a_stub_with_a_standard_modules_name_is_tested_and_not_the_library(solve, model, tests):
+    model("xs[0]", "sum(xs) / len(xs)")
+    files = {"statistics.py": 'def mean(xs):\n    """Average."""\n', "t.py": tests}
+    ran = solve("statistics.py --tests t.py", files)
+    assert (ran.status, ran.returned) == (0, "sum(xs) / len(xs)")
 
 
 def test_a_wrong_example_does_not_hide_a_program_that_passes_the_tests(solve, model):
@@ -178,6 +206,7 @@ def test_a_server_can_be_asked_to_continue_the_stub(solve):
     ("files", "wrong", "right"),
     [
         ({"p.md": "Add.\n\n>>> add(1, 2)\n3\n"}, reply("a - b"), reply("a + b")),
+        ({"p.md": "Add, so that `assert not(add(1, -1))` holds.\n"}, reply("a - b"), reply("a + b")),
         (
             {"p.md": "Double it.\n\nSample input\n4\n\nSample output\n8\n"},
             "```python\nprint(input())\n```",
@@ -241,6 +270,7 @@ def test_under_a_prompt_the_examples_choose_nothing_and_remote_code_can_be_trust
         ("from mine import add\n" + ASSERTS, "No module named 'mine'"),
         (PYTEST.replace("solution", "mine"), "No module named 'mine'"),
         (PYTEST.replace("import add", "import plus"), "cannot import name 'plus'"),
+        ("def test_a():\n    assert add(1, 2) == 3\n", "use `add` without importing it"),
         ("print(add(1, 2))\n", "check nothing"),
         ("assert add(1, 2) ==\n", "not Python"),
         ("\n", "t.py is empty"),
@@ -251,6 +281,41 @@ def test_tests_that_cannot_work_are_refused_before_the_model_runs(solve, model, 
     prompt(Decoding())
     assert cause in solve(f"add.py --tests t.py {way}", ADD | {"t.py": tests}).status
     assert not backend.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "tests", "cause"),
+    [
+        ("t.py", "from operator import add\n" + ASSERTS, "pass before anything is written"),
+        ("t.py", "assert plus(1, 2) == 3", "`plus`, which the stub does not define"),
+        ("t.py", "import add\nassert add.plus(1, 2) == 3", "`plus`, which the stub does not define"),
+        ("t.json", '{"fn_name": "plus", "inputs": [[1, 2]], "outputs": [3]}', "`plus`, which the stub"),
+        ("t.json", '{"inputs": [[1, 2]], "outputs": [3]}', 'name its function in "fn_name"'),
+    ],
+)
+def test_tests_that_miss_the_stub_stop_a_search_and_warn_under_a_prompt(
+    solve, model, prompt, name, tests, cause
+):
+    backend = model("a + b")
+    prompt(Decoding())
+    assert cause in solve(f"add.py --tests {name}", ADD | {name: tests}).status
+    assert not backend.requests
+    ran = solve(f"add.py --tests {name} --prompt p.json", {})
+    assert cause in ran.said and ran.program
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "tests"),
+    [
+        ("def add(a: List[int]): ...", "t.py", "assert add([1]) == 1"),
+        ('def main():\n    """Add two numbers."""', "t.json", '{"inputs": ["1 2"], "outputs": ["3"]}'),
+        ("def add(a): ...\nprint(add(input()))", "t.json", '{"inputs": ["1 2"], "outputs": ["3"]}'),
+    ],
+)
+def test_a_stub_may_leave_its_imports_and_its_reading_to_the_program(solve, model, text, name, tests):
+    backend = model("1")
+    solve(f"add.py --tests {name} --quota 1", {"add.py": text, name: tests})
+    assert backend.requests
 
 
 @pytest.mark.parametrize(

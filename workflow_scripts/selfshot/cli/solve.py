@@ -107,7 +107,7 @@ def _sample(problem: Problem, options: argparse.Namespace) -> bool:
     model = model_for(vars(options), found)
     with Judge(JudgeSettings.of(vars(options))) as judge:
         if tested:
-            is_tested(problem, judge)
+            is_tested(problem, judge, strict=False)
         with remembering(model) as backend:
             if isinstance(found, Card):
                 solver = _ranked(found, options, samples)

@@ -1,8 +1,9 @@
 """A user's stub, statement or folder, with any tests, as a Problem."""
 
+import ast
 import builtins
+import keyword
 import re
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,13 @@ from selfshot.files import read_text, write_text
 from selfshot.problems import Problem, ProblemSettings, Pytest, Script, Stdin, examples_of, load_problems
 from selfshot.problems.contests import READS_STDIN, read_apps
 from selfshot.problems.rows import Row
-from selfshot.problems.statements import split
+from selfshot.problems.statements import parse, split
 from selfshot.problems.task import fenced_prompt
+from selfshot.single.importing import importing_solution
 
 UNTESTED = Script("")
-_MAIN = re.compile(r"""^if __name__ == ["']__main__["']:.*(?:\n(?:[ \t].*)?)*\Z""", re.M)
+_SHOWN_CALL = re.compile(r"^\s*>>> (?:assert )?|(?:^\s*[-*] +|`)assert ", re.M)
+_IS_MAIN = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
 def read_problem(path: Path, tests: Path | None) -> Problem:
@@ -51,17 +54,20 @@ def stub_problem(path: Path, text: str, tests: str) -> Problem:
                 str(error).replace(folder, str(path)).replace("stub.py is", "it is")
             ) from error
     return _with_tests(
-        replace(problem, task_id=path.stem, origin=None), _importing_solution(tests, path.stem)
+        replace(problem, task_id=path.stem, origin=None), importing_solution(tests, path.stem, text)
     )
 
 
 def without_main(problem: Problem) -> tuple[Problem, str]:
     """Set aside a stub's closing `__main__` block, so that the function before it can be continued."""
-    if problem.statement != problem.stub or not (main := _MAIN.search(problem.stub)):
-        return problem, ""
-    bare = stub_problem(Path("stub"), problem.stub[: main.start()], "")
+    match parse(problem.stub) if problem.statement == problem.stub else None:
+        case ast.Module([*_, ast.If(test) as block]) if ast.unparse(test) in _IS_MAIN:
+            *above, main = problem.stub.split("\n", block.lineno - 1)
+        case _:
+            return problem, ""
+    bare = stub_problem(Path("stub"), "\n".join([*above, ""]), "")
     kept = replace(bare, task_id=problem.task_id, tests=problem.tests, origin=problem.origin)
-    return kept, f"\n\n{main[0].rstrip()}\n"
+    return kept, f"\n\n{main.rstrip()}\n"
 
 
 def with_examples(problem: Problem) -> Problem:
@@ -72,7 +78,7 @@ def with_examples(problem: Problem) -> Problem:
         )
     if problem.kind == "function" and not (problem.stub or problem.entry_point):
         name, text = problem.task_id, problem.statement
-        if called := _function_tested(re.sub(r"(?m)^\s*>>> (?:assert )?", "assert ", text)):
+        if called := _function_tested(_SHOWN_CALL.sub("\nassert ", text)):
             problem = replace(_statement(name, text, called), tests=problem.tests)
         elif problem.tests == UNTESTED and examples_of(replace(problem.task, kind="stdin")):
             problem = replace(
@@ -88,7 +94,7 @@ def _statement(name: str, text: str, function: str | None) -> Problem:
 
 
 def _function_tested(tests: str) -> str | None:
-    own = {name for statement in split(tests) for name in statement.binds} | set(dir(builtins))
+    own = {name for statement in split(tests) for name in statement.binds} | {*dir(builtins), *keyword.kwlist}
     calls = re.findall(r"(?<![\w.])(\w+)\(", "".join(re.findall(r"^\s*assert .*", tests, re.M)))
     imported = re.findall(r"(?:^from solution import [(\s]*|\bsolution\.(?=\w+\())(\w+)", tests, re.M)
     return next(iter(imported + [name for name in calls if name not in own]), None)
@@ -98,12 +104,3 @@ def _with_tests(problem: Problem, source: str) -> Problem:
     if re.search(r"^(?:(?:async )?def test|class Test|class .*\bTestCase\b)", source, re.M):
         return replace(problem, tests=Pytest({"test_solution.py": source.encode()}, "solution.py"))
     return replace(problem, tests=Script(source))
-
-
-def _importing_solution(tests: str, module: str) -> str:
-    """Tests that lie beside a stub import it by its file's name."""
-    if not module.isidentifier() or module in sys.stdlib_module_names:
-        return tests
-    tests = re.sub(rf"(?m)^([ \t]*)from {module} import\b", r"\1from solution import", tests)
-    tests = re.sub(rf"(?m)^([ \t]*)import {module} as\b", r"\1import solution as", tests)
-    return re.sub(rf"(?m)^([ \t]*)import {module}(?=[ \t]*(?:#|$))", rf"\1import solution as {module}", tests)
