@@ -33,6 +33,7 @@ class MockServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.respond, self.owner = respond, owner
         self.bodies, self.headers, self.paths = [], [], []
+        self.listing_faults = []  # its first answers at /models, in the form of `respond`'s
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -49,7 +50,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.paths.append(self.path)
         listed = {"object": "list", "data": [{"id": "m", "owned_by": self.server.owner}]}
-        self.reply(*((200, listed, {}) if self.server.owner else failure(404)))
+        if not self.server.listing_faults:
+            self.reply(*((200, listed, {}) if self.server.owner else failure(404)))
+        elif fault := self.server.listing_faults.pop(0):
+            self.reply(*fault)
 
     def do_CONNECT(self):
         self.server.paths.append(self.path)

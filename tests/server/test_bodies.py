@@ -6,11 +6,14 @@ import pytest
 import yaml
 
 from selfshot.errors import SelfshotError
+from selfshot.files import digest
+from selfshot.journal import Journal
 from selfshot.models.requests import Decoding, Message, Request
 from selfshot.models.served.bodies import deployed_body
+from selfshot.models.served.responses import Choice, Reply
 from server import stand_ins
 from server.asking import chat, texts
-from server.mock_server import answer
+from server.mock_server import answer, failure
 
 GREEDY = replace(chat(), decoding=Decoding("greedy"))
 
@@ -160,3 +163,27 @@ def test_check_warns_of_a_removed_temperature_and_of_ollamas_template(server, mo
         replace(GREEDY, context="a")
     )
     assert "even under greedy" in temperature and "format: chat" in template
+
+
+def test_a_chat_that_version_1_sent_with_stop_strings_is_found_in_the_store(server, model, tmp_path):
+    sent = {"model": "m", "messages": [{"role": "user", "content": "hello"}], "max_tokens": 512}
+    key = digest(sent | {"temperature": 0.0, "stop": ["\n```"]})
+    path = tmp_path / "replies" / model().key / key[:2] / f"{key}.jsonl"
+    Journal(path, Reply).append([Reply((Choice("Sort first.", False),), 10, 5)])
+    (outcome,) = model().generate([replace(chat(), stop="fence", decoding=Decoding("greedy"))])
+    assert (texts(outcome), server.bodies) == (["Sort first."], [])
+
+
+@pytest.mark.parametrize("fault", [failure(429), failure(500), failure(504), None])
+def test_a_passing_fault_is_never_taken_for_the_servers_kind(server, model, fault):
+    server.owner, server.listing_faults = "vllm", [fault] * 3
+    with pytest.raises(SelfshotError, match="The server"):
+        model().generate([chat()])
+    model().generate([chat()])
+    assert [body["top_k"] for body in server.bodies] == [-1]
+
+
+@pytest.mark.parametrize("status", [403, 404, 501])
+def test_a_server_need_not_list_its_models(server, model, status):
+    server.listing_faults = [failure(status)] * 3
+    assert model().generate([chat()])[0].samples

@@ -1,12 +1,17 @@
 import threading
+from dataclasses import replace
 
 import pytest
 
 from selfshot.errors import SelfshotError
+from selfshot.evaluation.trials import Score
 from selfshot.files import read_records
 from selfshot.journal import Journal
 from selfshot.models.requests import Decoding, Request
 from selfshot.models.served.responses import Choice, Reply
+from selfshot.problems import Task
+from selfshot.problems.extraction import extract_program
+from selfshot.problems.replies.reasoning import plan_in, without_reasoning
 from server.asking import chat, texts
 from server.mock_server import answer, failure
 
@@ -26,11 +31,12 @@ def spent(store):
     ("content", "kept"),
     [
         ([{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "a"}, "b"], "ab"),
-        ([{"type": "reasoning", "text": "hm"}], ""),
+        ([{"type": "reasoning", "text": "hm"}], "<think>\nhm\n</think>"),
+        ([{"type": "thinking", "thinking": [{"text": "hm"}]}], "<think>\nhm\n</think>"),
         ("a \ud83d", "a \ufffd"),
         ([{"type": "text", "text": "\ud83d"}, {"type": "text", "text": "\ude00"}], "\U0001f600"),
     ],
-    ids=["parts", "only reasoning", "half a pair", "a pair over two parts"],
+    ids=["parts", "only reasoning", "only thinking", "half a pair", "a pair over two parts"],
 )
 def test_content_is_read_and_stored_in_any_form(server, model, content, kept):
     server.respond = lambda body: answer(body, [content])
@@ -57,7 +63,21 @@ def test_reasoning_that_took_every_token_is_a_truncated_sample(server, model, fi
     message = {"content": None, "reasoning_content": "```python\ndraft\n```"}
     server.respond = lambda _: choices({"message": message, "finish_reason": finish}, usage=usage)
     (sample,) = model().generate([chat(max_tokens=20)])[0].samples
-    assert (sample.completion, sample.truncated) == ("", truncated)
+    assert (without_reasoning(sample.completion), sample.truncated) == ("", truncated)
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+@pytest.mark.parametrize(("finish", "counts"), [("length", (1, 0)), ("stop", (0, 1))])
+@pytest.mark.parametrize("draft", ["", "\n```python\ndef f(): return 1\n```", "</think>\ndef f(): return 1"])
+def test_reasoning_without_an_answer_is_a_thought_but_no_program(server, model, field, finish, counts, draft):
+    message = {"content": None, field: f"Sort first.{draft}"}
+    server.respond = lambda _: choices({"message": message, "finish_reason": finish})
+    thought, code = model().generate([replace(chat(), stop="fence"), chat()])
+    assert plan_in(texts(thought)[0]).startswith("Sort first.")
+    task = Task("f", "function", "", "fence", "", stub="def f():\n", entry_point="f")
+    assert "return" not in extract_program(texts(code)[0], task)
+    score = Score.of("f", code, [False])
+    assert (score.cut_off, score.empty) == counts
 
 
 def test_openais_error_for_reasoning_that_took_every_token_is_a_truncated_sample(server, model):

@@ -52,7 +52,10 @@ def sample_count(decoding: Decoding) -> int:
 
 
 def request_body(model: str, request: Request, first: int = 0, count: int = 1) -> dict[str, Any]:
-    """The fields, common to all servers, that ask for `count` samples from the one numbered `first`."""
+    """The fields, common to all servers, that ask for `count` samples from the one numbered `first`.
+
+    They are the key of stored replies, so they never change. `sent_body` adapts them.
+    """
     decoding = request.decoding
     body: dict[str, Any] = {"model": model}
     if isinstance(request.context, str):
@@ -66,7 +69,7 @@ def request_body(model: str, request: Request, first: int = 0, count: int = 1) -
     else:
         seed = int(digest(decoding.seed, request.name, first), 16) % 2**31
         body |= {"temperature": decoding.temperature, "top_p": decoding.top_p, "seed": seed}
-    if request.stop in _STOP_STRINGS and "prompt" in body:  # in a chat they would match in the reasoning
+    if request.stop in _STOP_STRINGS:
         body["stop"] = list(_STOP_STRINGS[request.stop])
     if count > 1:
         body["n"] = count
@@ -78,6 +81,8 @@ def sent_body(
 ) -> dict[str, Any]:
     """The exact JSON that goes to a server whose models are owned by `owner`."""
     body = request_body(settings.model, request, first, count)
+    if "messages" in body:
+        body.pop("stop", None)  # they would match in the reasoning
     always, sampling = _NEUTRAL.get(owner, ({}, {}))
     body |= always | (sampling if request.decoding.method == "sampling" else {})
     if settings.chat_template_kwargs and "messages" in body:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import msgspec
@@ -76,7 +77,7 @@ class Client:
         return Connection(self._settings)
 
     def owner(self, stopped: threading.Event) -> str:
-        """Who the server says owns its models, or "" if it will not say."""
+        """Who the server says owns its models, or "" if it will not say. A passing fault raises."""
         return _retried(self._owner, stopped)
 
     def send(self, body: dict[str, Any], name: str, longest: int, stopped: threading.Event) -> Reply:
@@ -98,14 +99,16 @@ class Client:
         return _retried(attempt, stopped)
 
     def _owner(self) -> str:
+        name = "a list of models"
         try:
             return read_owner(document(self._connection.api.models.with_raw_response.list().content))
         except openai.APIStatusError as error:
-            if error.status_code == 503:  # it is still loading
-                raise self._refusal({}, "a list of models", 503, document(error.response.content)) from None
+            status, response = error.status_code, error.response
+            if _may_pass(status) and status != HTTPStatus.NOT_IMPLEMENTED:
+                wait = _retry_after(response.headers)
+                raise self._refusal({}, name, status, document(response.content), wait) from None
         except openai.APIConnectionError as error:
-            if _never_sent(error):
-                raise self._silence(error, "a list of models") from None
+            raise self._silence(error, name) from None
         return ""
 
     def _post(self, body: dict[str, Any], name: str) -> Reply:
@@ -148,7 +151,7 @@ class Client:
         printable = "".join(c if c.isprintable() else " " for c in said)
         detail = " ".join([f"HTTP {status}", *printable.split()])[:300]
         status = 502 if status == 200 else status  # an error without a code of its own
-        passing = (status in (408, 409, 429) or status >= 500) and wait <= LONGEST_RETRY_AFTER
+        passing = _may_pass(status) and wait <= LONGEST_RETRY_AFTER
         return CallError(
             f"{self._server} refused {name} ({detail}): {remedy(self._settings, body, status, error)}.",
             status=status,
@@ -185,6 +188,10 @@ def _retried(attempt: Callable[[], T], stopped: threading.Event) -> T:
             failures += 1
             if failures > error.retries or stopped.wait(error.wait or back_off):
                 raise
+
+
+def _may_pass(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
 
 
 def _never_sent(error: openai.APIConnectionError) -> bool:

@@ -6,7 +6,10 @@ from typing import Any
 
 import msgspec
 
+from selfshot.problems.replies.reasoning import think_block
+
 _CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
+_REASONING_PARTS = {"thinking", "reasoning"}
 _FAILED = {"error", "abort", "insufficient_system_resource"}
 
 
@@ -39,10 +42,13 @@ class Reply:
 class _Part(msgspec.Struct):
     type: str = "text"
     text: Any = None
+    thinking: Any = None
 
 
 class _Message(msgspec.Struct):
     content: str | list[_Part | str] | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
 
 
 class _Choice(msgspec.Struct):
@@ -65,6 +71,16 @@ class _Choice(msgspec.Struct):
             parts = [_Part(text=part) if isinstance(part, str) else part for part in content]
             content = "".join(str(part.text or "") for part in parts if part.type in ("text", "output_text"))
         return _well_formed(content)
+
+    @property
+    def kept(self) -> str:
+        """The answer or, where there is none, the reasoning, which can still serve as a thought."""
+        if self.answer.strip() or not self.message:
+            return self.answer
+        parts = self.message.content if isinstance(self.message.content, list) else []
+        apart = [p.thinking or p.text for p in parts if isinstance(p, _Part) and p.type in _REASONING_PARTS]
+        reasoning = _words(self.message.reasoning_content or self.message.reasoning or apart).strip()
+        return think_block(_well_formed(reasoning)) if reasoning else self.answer
 
 
 class _Usage(msgspec.Struct):
@@ -95,7 +111,7 @@ def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tu
     # Some servers say "stop" although the reasoning took every token.
     used_up = limit is not None and written >= limit * len(given)
     choices = tuple(
-        Choice(one.answer, (one.finish_reason or "").lower() in _CUT_OFF or (used_up and not one.answer))
+        Choice(one.kept, (one.finish_reason or "").lower() in _CUT_OFF or (used_up and not one.answer))
         for one in given
         if not one.fault and one != _Choice()
     )
@@ -136,6 +152,15 @@ def error_field(error: Any, name: str) -> Any:
         case dict():
             return error.get(name)
     return None
+
+
+def _words(value: Any) -> str:
+    match value:
+        case list():
+            return "".join(map(_words, value))
+        case {"text": text}:
+            return _words(text)
+    return value if isinstance(value, str) else ""
 
 
 def _read(value: Any, kind: Any) -> Any:

@@ -22,6 +22,11 @@ def plan_in(reply: str) -> str:
     return re.split("^```", answer, maxsplit=1, flags=re.M)[0].strip() or reasoning.strip()
 
 
+def think_block(reasoning: str) -> str:
+    """A reply with no answer. A tag within the reasoning would let its drafts out."""
+    return f"<think>\n{TAG.sub(' ', reasoning)}\n</think>"
+
+
 def answer_start(reply: str) -> int | None:
     """The offset after the last reasoning, or None while that goes on."""
     tags = _tags(reply)
