@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from analysis.synthetic import GREEDY, provenance
+from analysis.synthetic import GREEDY, fewshot, provenance
 from selfshot.analysis import cut_off
 from selfshot.analysis.runs import compare_runs
 from selfshot.evaluation.record import Arm, Evaluation
@@ -62,3 +62,13 @@ def test_compare_counts_them_and_names_the_runs_own_setting():
     scores, differences = compare_runs({"a": old, "b": replace(old, arms=(arm("direct", "+" * 30),))})
     assert [row["cut off"] for row in scores.records()] == [10, 0]
     assert "direct in a, 10 of 30" in differences.notes[0] and "`program_tokens`" in differences.notes[0]
+
+
+def test_a_gain_that_cut_off_replies_could_explain_is_not_recommended(tmp_path):
+    sound = fewshot()
+    baseline, *others = sound.arms
+    scores = tuple(replace(score, cut_off=score.samples - score.correct) for score in baseline.scores)
+    assert not publish(replace(sound, arms=(replace(baseline, scores=scores), *others)), tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["primary"]["verdict"], summary["recommended"]) == ("gain", False)
+    assert 0 < summary["answer"].index("could explain") < summary["answer"].index("Keep your current prompt")

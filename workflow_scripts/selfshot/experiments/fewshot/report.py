@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from selfshot.analysis import words
+from selfshot.analysis import cut_off, words
 from selfshot.analysis.exports import write_results, write_samples
 from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
@@ -21,7 +21,7 @@ def publish(experiment: Experiment, folder: Path) -> bool:
         next((finding for finding in found if finding.kind == "primary"), None),
         experiment.selection,
     )
-    recommended = primary and primary.comparison.verdict == "gain"
+    recommended = primary and _is_recommended(primary)
     fields = {
         "best": primary and primary.arm.name,
         "primary": primary and primary.comparison,
@@ -36,6 +36,10 @@ def publish(experiment: Experiment, folder: Path) -> bool:
     if primary:
         write_samples(primary.arm.attempts, folder / "samples", "best")
     return bool(recommended)
+
+
+def _is_recommended(primary: Finding) -> bool:
+    return primary.comparison.verdict == "gain" and not cut_off.warning(primary.arm, primary.against)
 
 
 def build_report(experiment: Experiment, found: list[Finding]) -> Report:
@@ -61,7 +65,7 @@ Body = tuple[list[Block], list[Section]]
 def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding]) -> Body:
     primary = next(finding for finding in found if finding.kind == "primary")
     c, best, decoding = primary.comparison, primary.arm, primary.arm.decoding
-    advice = "" if c.verdict == "gain" else "Keep your current prompt. "
+    advice = "" if _is_recommended(primary) else "Keep your current prompt. "
     answer: list[Block] = [
         advice + words.sentence(f"Prompt {best.name}", primary.against.called, c),
         f"{_standing(selection)} was tested on all the others "
