@@ -72,6 +72,18 @@ FUNCTIONS = {
     "later variant that prints": fence(GOOD, "def total(values):\n    print(1 + 1)\n"),
     "later variant with an unknown name": fence(GOOD, "def total(values):\n    return np.sum(values)\n"),
     "later variant cut off": fence(GOOD) + "```python\ndef total(values):\n    return sum(",
+    "later version cut off in a branch": fence(GOOD)
+    + "```python\ndef total(values):\n    if values == []:\n        return 0\n",
+    "later version cut off in its last line": fence(GOOD) + "```python\ndef total(values):\n    return sum",
+    "later helper cut off": fence(SIZE + BY_SIZE) + "```python\ndef size(x):\n    return x",
+    "whole correction in an open fence": fence(BAD) + f"```python\n{GOOD}",
+    "correction whose example is cut off": fence(BAD) + f"```python\n{GOOD}print(total([1",
+    "answer tags": f"<think>x</think><answer>{GOOD.strip()}</answer>",
+    "answer tags in a string": fence("def total(values):\n    return len('<answer>') - 1\n"),
+    "in backticks": "Use `def total(values): return sum(map(abs, values))` for it.",
+    "rejected in backticks": fence(GOOD) + "Do not use `def total(values): return sum(values)`.",
+    "non-breaking spaces": fence(LONG.replace("    ", "\xa0 \xa0 ")),
+    "non-breaking space in a string": fence("def total(values):\n    return ord('\xa0') - 153\n"),
     "pseudocode first": fence("def total(values):\n    for each value do\n        add it\n", GOOD),
     "other language later": fence(GOOD) + fence("def total(values):\n    return 0\n", language="mojo"),
     "mislabelled": fence(GOOD, language="plaintext"),
@@ -202,6 +214,8 @@ METHODS = {
 }
 
 SCRIPTS = {
+    "later version cut off": fence(READ + SHOW) + f"```python\n{READ}if len(values) == 1:\n    print(1)",
+    "answer tags": f"<answer>{READ}{SHOW.strip()}</answer>",
     "input line quoted": fence(READ + SHOW, READ),
     "both lines quoted": fence(READ + "values.append(0)\n" + SHOW, READ, SHOW),
     "input tried out": fence(READ + SHOW, READ + "print(values)\n"),
@@ -277,6 +291,16 @@ def test_a_wrong_answer_is_neither_mended_nor_traded_for_a_right_draft(task, rep
     assert outcome != 7
 
 
+def test_a_modules_function_is_not_replaced_by_a_version_that_was_cut_off():
+    reply = fence(GOOD) + "```python\ndef total(values):\n    return sum"
+    assert result(reply, replace(FUNCTION, entry_point=None)) == 7
+
+
+def test_the_stubs_main_block_follows_the_function():
+    guard = "if __name__ == '__main__':\n    import doctest\n    doctest.testmod()\n"
+    assert extract_program(fence(GOOD), replace(FUNCTION, stub=STUB + guard)) == GOOD + guard
+
+
 # Each program is in parts, which a reply may put into separate blocks.
 KNOWN = [
     (FUNCTION, [LONG], BAD),
@@ -339,6 +363,7 @@ def test_a_known_program_survives_any_wrapping(known, data):
         "# a\n",
         GOOD,
         "`",
+        "`def ",
         " ",
         "a ",
         "#",

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from selfshot.problems.lexing import OPAQUE, bare, line_starts
+from selfshot.problems.replies.definitions import falls_off
 from selfshot.problems.statements import FUNCTIONS, Statement, joined, split
 
 _FENCE = r"(?P<fence>`{3,}+|^[ \t]*+~{3,}+)"
@@ -26,6 +27,10 @@ _DEFINITION = re.compile(r"(?:async def|def) \w+ *\(|class \w+ *[:(]|@\w")
 _CODE = re.compile(
     r"(?:def|class|if|elif|else|for|while|try|with|return|import|from|print)\b|[\w.\[\], ]++(?:\(|[-+*/]?=)"
 )
+_DRESSING = re.compile(
+    rf"{OPAQUE}|(?P<tag></?(?i:answer|solution)>)|(?P<space>[\xa0\u2000-\u200a\u202f\u3000])"
+)
+_INLINE_DEFINITION = re.compile(r"(?<!`)`((?:async )?def [^`\n]++)`")
 _MOST_FALSE_STRINGS = 8  # each costs a second look at the text, so there must be a limit
 
 
@@ -41,6 +46,7 @@ class Place(IntEnum):
 class Block:
     statements: list[Statement]
     place: Place
+    cut: Statement | None = None  # its last statement, if the reply may have been cut off within that
 
     @cached_property
     def lines(self) -> frozenset[str]:
@@ -53,6 +59,7 @@ def lines_of(code: str) -> frozenset[str]:
 
 
 def find_blocks(text: str) -> list[Block]:
+    text = _DRESSING.sub(lambda found: "\n" if found["tag"] else " " if found["space"] else found[0], text)
     blocks = []
     start, place, margin, false_strings = 0, Place.PROSE, "", 0
     while True:
@@ -62,7 +69,8 @@ def find_blocks(text: str) -> list[Block]:
             fence, false_strings = hidden, false_strings + 1  # a stray quote began no real string
             code = _statements(text[start : fence.start()], margin, place)
         if code:
-            blocks.append(Block(code, place))
+            is_cut = not fence and place is Place.FENCED and _may_go_on(code[-1], text)
+            blocks.append(Block(code, place, code[-1] if is_cut else None))
         if not fence:
             return blocks
         line = text[start : fence.end()].rpartition("\n")[2]
@@ -75,6 +83,21 @@ def find_blocks(text: str) -> list[Block]:
             place = Place.FENCED
         else:
             place, margin = Place.PROSE, ""
+
+
+def cut_in(blocks: list[Block]) -> Statement | None:
+    return blocks[-1].cut if blocks else None
+
+
+def inline_blocks(text: str) -> list[Block]:
+    """Definitions of one line, in backticks within a sentence."""
+    return [block for code in _INLINE_DEFINITION.findall(text) for block in find_blocks(code)]
+
+
+def _may_go_on(last: Statement, text: str) -> bool:
+    """Only a function shows that it is whole: it cannot fall off its end, and its last line is over."""
+    line = last.text.rstrip().rpartition("\n")[2].strip()
+    return not isinstance(last.node, FUNCTIONS) or falls_off(last.node) or text.rstrip(" ").endswith(line)
 
 
 def _next_fence(text: str, start: int, *, strings: bool) -> tuple[re.Match[str] | None, re.Match[str] | None]:

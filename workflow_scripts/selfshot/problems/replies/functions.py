@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from selfshot.problems.lexing import line_starts, reindented
-from selfshot.problems.replies.blocks import Block, Place, lines_of
+from selfshot.problems.replies.blocks import Block, Place, cut_in, lines_of
 from selfshot.problems.replies.definitions import (
     ELISION,
     definition,
@@ -62,7 +62,7 @@ class FunctionReader:
         self._methods = {
             s.node.name: s for b in spare for s in b if isinstance(s.node, FUNCTIONS) and is_method(s.node)
         }
-        self._linker = Linker([self._lendable(statements) for statements in spare])
+        self._linker = Linker([self._lendable(statements) for statements in spare], cut_in(blocks))
 
     def readings(self) -> Iterator[Reading]:
         if self._entry is None:
@@ -106,19 +106,19 @@ class FunctionReader:
 
     def _module(self) -> Iterator[Reading]:
         """Each name takes its last version that is written out."""
-        chosen: dict[str, tuple[bool, int, Statement]] = {}
+        chosen: dict[str, tuple[bool, bool, int, Statement]] = {}
         for index, block in enumerate(self._blocks):
             for s in block.statements:
                 for name in s.binds.intersection(self._asked) if not isinstance(s.node, IMPORTS) else ():
-                    rank = not s.broken and is_written(s.node, s.text), index
-                    if name not in chosen or rank >= chosen[name][:2]:
+                    rank = not s.broken and is_written(s.node, s.text), s is not block.cut, index
+                    if name not in chosen or rank >= chosen[name][:3]:
                         chosen[name] = *rank, s
         if not chosen:
             return
-        indices, versions = sorted({i for _, i, _ in chosen.values()}), {s for _, _, s in chosen.values()}
+        indices, versions = sorted({i for *_, i, _ in chosen.values()}), {s for *_, s in chosen.values()}
         statements = [s for index in indices for s in self._blocks[index].statements]
         own = [s for s in statements if s in versions or not s.binds & chosen.keys()]
-        done = {name for name, (written, _, _) in chosen.items() if written}
+        done = {name for name, (written, *_) in chosen.items() if written}
         finished = all(s.binds <= done or is_written(s.node, s.text) for s in self._stub)
         yield self._reading(own, indices[-1], Place.FENCED, bool(done), finished, standalone=True, fits=True)
 
@@ -134,6 +134,8 @@ class FunctionReader:
         fits: bool,
     ) -> Reading:
         own = without_usage(self._with_methods(own, index), self._asked)
+        cut = self._blocks[index].cut
+        uncut = not (cut and lines_of(cut.text) <= lines_of(joined(own)))
         written = self._linker.link(own, index, self._given, self._asked)
         bound = {name for s in written if not isinstance(s.node, IMPORTS) for name in s.binds}
         repeated = {s.text.strip() for s in written}
@@ -141,7 +143,9 @@ class FunctionReader:
         program = merged([s for s in rest if not (s.binds and s.binds <= bound)], written)
         text = joined(program).lstrip("\n")
         missing = unbound(program, self._given) or any(lacks_member(s.node) for s in written)
-        return Reading(attempts, compiles(text), finished, standalone, not missing, fits, place, index, text)
+        return Reading(
+            attempts, compiles(text), finished, standalone, not missing, fits, place, uncut, index, text
+        )
 
     def _versions(self, block: Block, name: str) -> list[Statement]:
         """The statements that give the name a value. An example's result or import is none."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from selfshot.problems.replies.definitions import ELISION, falls_off, is_method, is_written, stands_in_for
-from selfshot.problems.replies.usage import sets_up
+from selfshot.problems.replies.usage import is_main_guard, sets_up
 from selfshot.problems.statements import (
     ANY_NAME,
     DEFINITIONS,
@@ -26,10 +26,10 @@ def unbound(statements: list[Statement], given: Collection[str]) -> set[str]:
 
 
 class Linker:
-    """`spare` has, for each block, the statements that another block may borrow."""
+    """`spare` has, for each block, the statements that another block may borrow. `cut` corrects none."""
 
-    def __init__(self, spare: list[list[Statement]]) -> None:
-        self._spare = spare
+    def __init__(self, spare: list[list[Statement]], cut: Statement | None) -> None:
+        self._spare, self._cut = spare, cut
         self._order = {s: i for i, s in enumerate(s for block in spare for s in block)}
         self._binders: dict[str, list[tuple[int, Statement]]] = defaultdict(list)
         self._changers: dict[str, list[tuple[int, Statement]]] = defaultdict(list)
@@ -97,7 +97,8 @@ class Linker:
         written = is_written(old.node, old.text)
         for i, new in reversed(self._binders.get(old.node.name, [])[-8:]):
             if isinstance(new.node, FUNCTIONS) and (i > index or not written):
-                partial = ELISION.search(new.text) or falls_off(new.node) > falls_off(old.node)
+                shorter = falls_off(new.node) > falls_off(old.node) or (written and new is self._cut)
+                partial = shorter or ELISION.search(new.text)
                 if is_written(new.node, new.text) and stands_in_for(new.node, old.node) and not partial:
                     return new
         return old
@@ -109,6 +110,8 @@ def merged(given: list[Statement], written: list[Statement]) -> list[Statement]:
     placed = list(enumerate(written))
     for s in given:
         place = -1 if isinstance(s.node, IMPORTS) else max((places.get(n, -1) for n in s.uses), default=-1)
+        if is_main_guard(s):  # it may reach them without naming them, as doctest does
+            place = len(written)
         places = dict.fromkeys(s.binds, place) | places
         placed.append((place, s))
     placed.sort(key=lambda pair: (getattr(pair[1].node, "module", "") != "__future__", pair[0]))

@@ -21,6 +21,7 @@ class Reading:
     bound: bool  # every name that it uses
     fits: bool  # takes the stub's arguments; a script does more than echo
     place: Place
+    uncut: bool  # does not run into the end of a reply that left its fence open
     position: int  # a later version corrects an earlier one
     text: str = field(compare=False)
 

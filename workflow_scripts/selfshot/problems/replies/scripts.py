@@ -3,9 +3,10 @@
 import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from selfshot.problems.lexing import bare
-from selfshot.problems.replies.blocks import Block, Place, lines_of
+from selfshot.problems.replies.blocks import Block, Place, cut_in, lines_of
 from selfshot.problems.replies.definitions import ELISION, is_written
 from selfshot.problems.replies.linking import Linker, unbound
 from selfshot.problems.replies.readings import Reading, outermost
@@ -27,7 +28,7 @@ _COMPUTES = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript, ast
 
 def script_readings(blocks: list[Block], given: Collection[str]) -> Iterator[Reading]:
     """Each block with the definitions that it needs, and all the blocks as the steps of one program."""
-    linker = Linker([_spare(block) for block in blocks])
+    linker = Linker([_spare(block) for block in blocks], cut_in(blocks))
     numbered = outermost(list(enumerate(blocks)))
     for index, block in numbered:
         program = linker.link(block.statements, index, given)
@@ -35,7 +36,8 @@ def script_readings(blocks: list[Block], given: Collection[str]) -> Iterator[Rea
         quotes = any(lines <= other.lines and lines != other.lines for i, other in numbered if i < index)
         # Dropping a line is also a way to correct a program, so fewer lines alone make no quotation.
         partial = len(program) > len(block.statements) or _is_special_case(block.statements[-1])
-        yield _reading(program, given, block.place, index, quotation=quotes and partial, standalone=True)
+        reading = _reading(program, given, block.place, index, quotation=quotes and partial, standalone=True)
+        yield replace(reading, uncut=block.cut is None)
     if steps := _steps(block for _, block in numbered):
         yield _reading(steps, given, Place.FENCED, 0, quotation=False, standalone=False)
 
@@ -85,6 +87,7 @@ def _reading(
         bound=bound,
         fits=any(map(_computes, (node for s in program for node in ast.walk(s.node)))),
         place=place,
+        uncut=True,
         position=position,
         text=text,
     )

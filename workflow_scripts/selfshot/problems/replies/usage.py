@@ -33,6 +33,10 @@ def sets_up(statement: Statement) -> bool:
     return not isinstance(statement.node, DEFINITIONS) and bool(names & _SETTERS)
 
 
+def is_main_guard(statement: Statement) -> bool:
+    return isinstance(statement.node, ast.If) and "__name__" in statement.uses
+
+
 def without_usage(statements: list[Statement], asked: Collection[str]) -> list[Statement]:
     """Keep the definitions, and those other statements that prepare what is `asked`."""
     solutions = [s for s in statements if any(name in s.binds or definition(s, name) for name in asked)]
@@ -88,7 +92,7 @@ def _may_bind_function(s: Statement) -> bool:
 
 
 def _only_shows(s: Statement) -> bool:
-    return isinstance(s.node, ast.Assert) or (isinstance(s.node, ast.If) and "__name__" in s.uses)
+    return isinstance(s.node, ast.Assert) or is_main_guard(s)
 
 
 def _tries_out(s: Statement, trying: set[str]) -> bool:
