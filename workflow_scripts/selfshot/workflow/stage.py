@@ -17,6 +17,7 @@ from selfshot.errors import SelfshotError
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import Judged, Solved, validate
 from selfshot.files import digest, read_records, write_records
+from selfshot.problems import extraction
 from selfshot.settings import Settings
 from selfshot.workflow.run import ProblemSource, Run
 
@@ -134,9 +135,8 @@ class TrialStage(Stage):
     def __init__(
         self, plan: Plan, function: Callable[..., Any], name: str = "", by_recipe: bool = False
     ) -> None:
-        super().__init__(
-            plan, function, name, ["outcomes-{shard}.jsonl"], plan.backend, plan.judge, plan.problems
-        )
+        causes = plan.backend, plan.judge, plan.problems, extraction.METHOD_VERSION
+        super().__init__(plan, function, name, ["outcomes-{shard}.jsonl"], *causes)
         self._plan, self._by_recipe = plan, by_recipe
 
     def _sharded(self) -> bool:

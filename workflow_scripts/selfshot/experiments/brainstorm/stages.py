@@ -22,7 +22,7 @@ from selfshot.files import atomic, digest
 from selfshot.models.backend import Backend
 from selfshot.models.local import devices, identity
 from selfshot.models.settings import ModelSettings
-from selfshot.problems import Problem, Task
+from selfshot.problems import Problem, Task, extraction
 from selfshot.workflow.publication import ReportStage
 from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
 from selfshot.workflow.stage import Plan, Shard, Stage, TrialStage
@@ -102,7 +102,7 @@ class BrainstormPlan(Plan):
 
         self.fetched = Stage(self, fetch_ranker)
         self.posed = Stage(self, split, "brainstorm_split")
-        self.thoughts = Stage(self, think, "brainstorm_think")
+        self.thoughts = Stage(self, think, "brainstorm_think", (), extraction.METHOD_VERSION)
         self.labels = TrialStage(self, label, "brainstorm_label")
         self.data = Stage(self, dataset, "brainstorm_dataset")
         self.trained = Stage(self, train, "brainstorm_train", [RANKER])
