@@ -215,6 +215,12 @@ def test_livecodebench_shows_its_public_tests_and_judges_on_all(load, results):
     assert [example.text for example in call.examples] == ["assert Solution().has(['a'], 'a') == True"]
 
 
+def test_livecodebench_takes_no_bare_value_for_a_list_of_one(load, results):
+    stub = "class Solution:\n    def f(self, x):\n        "
+    (call,) = load(live(("1", "[1]"), ("2", "[2]"), metadata='{"func_name": "f"}', starter_code=stub))
+    assert results(call, stub + "return [x]", stub + "return x") == ["passed", "wrong answer"]
+
+
 def test_packed_tests_are_never_unpickled(load, tmp_path):
     class Trap:
         def __reduce__(self):

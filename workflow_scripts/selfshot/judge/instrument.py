@@ -11,7 +11,9 @@ from functools import lru_cache
 
 from selfshot.judge.guest.asserts import NAME
 from selfshot.judge.sandbox import UnusableTests, shorten
+from selfshot.problems.replies.functions import scaffold
 from selfshot.problems.rows import long_integers
+from selfshot.problems.statements import joined
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,19 @@ def precompile(source: str) -> bytes:
         return b""
 
 
+def stub_program(stub: str) -> str:
+    """The stub as a program that loads, though it may end in a bare signature."""
+    with _parsing():
+        return joined(scaffold(stub))
+
+
 @lru_cache(maxsize=2048)
 def stub_imports(stub: str) -> tuple[str, ...]:
+    program = stub_program(stub)
     try:
         with _parsing():
-            return tuple(_imports(ast.parse(stub)))
-    except (SyntaxError, ValueError):  # a stub need not be complete
+            return tuple(_imports(ast.parse(program)))
+    except (SyntaxError, ValueError):
         return ()
 
 

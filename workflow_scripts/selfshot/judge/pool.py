@@ -17,7 +17,7 @@ from selfshot.judge.sandbox import UnusableTests
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.judge.verdict import Verdict
-from selfshot.judge.worker import NO_TESTS, Worker
+from selfshot.judge.worker import IMPORT_ERRORS, NO_TESTS, Worker, control_program
 from selfshot.problems import Inputs, Problem
 
 log = logging.getLogger(__name__)
@@ -96,8 +96,7 @@ class Judge:
         No program can be judged on tests that cannot run, and with `refuse_unusable` they raise here too.
         """
         problems = list(problems)
-        # Where there is no reference, the stub still shows whether the tests can run at all.
-        programs = ((p, p.stub if p.reference is None else p.program(p.reference)) for p in problems)
+        programs = ((problem, control_program(problem)) for problem in problems)
         found = {
             problem.task_id: verdict
             for problem, verdict in zip(problems, self.attempts(programs), strict=True)
@@ -167,5 +166,5 @@ def _ready(answer: _Answer) -> bool:
 
 def _untested(verdict: Verdict) -> bool:
     """Whether a stub's verdict shows a fault of the tests: a stub has every name, and opens no file."""
-    faults = ("no test ran", "ImportError", "ModuleNotFoundError", "FileNotFoundError")
+    faults = ("no test ran", *IMPORT_ERRORS, "FileNotFoundError")
     return isinstance(verdict, Unusable) or verdict == NO_TESTS or (verdict.detail or "").startswith(faults)

@@ -66,6 +66,8 @@ class Job(msgspec.Struct, frozen=True):
     arguments: tuple[str, ...] = ()
     files: dict[str, bytes] = {}  # pytest
     program_path: str = ""
+    # If given, only an import that fails outside the program and these modules of its own is a failure.
+    own_modules: tuple[str, ...] = ()
 
     def using(self, **changes: object) -> "Job":
         return msgspec.structs.replace(self, **changes)

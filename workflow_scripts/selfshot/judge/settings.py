@@ -10,7 +10,7 @@ from selfshot.files import digest, file_digest
 from selfshot.judge.interpreter import describe
 from selfshot.settings import Settings, setting
 
-METHOD_VERSION = 2  # raise it when the same program could get another verdict
+METHOD_VERSION = 3  # raise it when the same program could get another verdict
 _CODE = (".py", ".so")
 
 

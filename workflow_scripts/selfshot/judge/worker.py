@@ -13,14 +13,17 @@ from typing import Any
 from selfshot.errors import SelfshotError
 from selfshot.judge.comparison import same_json, same_output, same_value
 from selfshot.judge.guest import values
-from selfshot.judge.instrument import Instrumented, instrument, precompile, stub_imports
+from selfshot.judge.instrument import Instrumented, instrument, precompile, stub_imports, stub_program
 from selfshot.judge.sandbox import Execution, Job, Sandbox, UnusableTests, shorten
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.verdict import Verdict
 from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin, Unittest
+from selfshot.problems.tests import ExactCalls
 
 NO_TESTS = Verdict("error", detail="the problem has no tests")
 TRUSTED_SECONDS = 30.0  # for imports, checkers and references that supply expected values
+IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+_PROGRAM_MODULES = ("solution", "__test__", "__main__")
 _RUNNERS_NEED: dict[str, tuple[str, ...]] = {
     "pytest": (".pytest_runner",),
     "unittest": (".unittest_runner", "unittest.mock"),
@@ -38,6 +41,11 @@ def has_tests(problem: Problem) -> bool:
             return bool(base or plus)
         case Stdin(cases) | Calls(cases):
             return bool(cases)
+
+
+def control_program(problem: Problem) -> str:
+    """Where there is no reference, the stub still shows whether the tests can run at all."""
+    return stub_program(problem.stub) if problem.reference is None else problem.program(problem.reference)
 
 
 def _is_test_file(name: str) -> bool:
@@ -88,6 +96,16 @@ class Worker:
         job = Job("script", program, self._settings.time_limit or problem.time_limit, problem.preamble)
         local = _local_names(problem.tests) if isinstance(problem.tests, Pytest) else set()
         self._check_imports(_foreign(stub_imports(problem.preamble) + stub_imports(problem.stub), local))
+        verdict = self._test(job, problem)
+        has_code = isinstance(problem.tests, Script | Unittest | Pytest)
+        if has_code and (verdict.detail or "").startswith(IMPORT_ERRORS):
+            # A program can feign any error. The tests are at fault only if they raise it without the program.
+            control = job.using(program=control_program(problem), own_modules=(*_PROGRAM_MODULES, *local))
+            if self._test(control, problem).detail == verdict.detail:
+                raise UnusableTests(f"they fail with {verdict.detail}")
+        return verdict
+
+    def _test(self, job: Job, problem: Problem) -> Verdict:
         match problem.tests:
             case Script() as tests:
                 return self._script(job.using(shared=_variables(problem.stub)), tests, problem.entry_point)
@@ -181,7 +199,9 @@ class Worker:
     def _calls(self, job: Job, tests: Calls) -> Verdict:
         expected = [case.output for case in tests.cases]
         # APPS wraps some problems' values in a list, and does not say which.
-        wrapped = all(isinstance(value, list) and len(value) == 1 for value in map(_trusted, expected))
+        wrapped = not isinstance(tests, ExactCalls) and all(
+            isinstance(value, list) and len(value) == 1 for value in map(_trusted, expected)
+        )
 
         def same(wanted: Any, given: Any) -> bool:
             return same_json(wanted, given) or (wrapped and same_json(wanted[0], given))

@@ -9,7 +9,7 @@ from selfshot.problems.examples.stdin import sample_run
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import MAX_ROW_CHARACTERS, Row, parse_json, unix
 from selfshot.problems.task import Example, fenced_prompt, with_stub
-from selfshot.problems.tests import Calls, Case, Stdin
+from selfshot.problems.tests import Case, ExactCalls, Stdin
 
 # What the benchmark's runner puts in scope. A later name hides an earlier one.
 _MODULES = [
@@ -36,7 +36,7 @@ def read_livecodebench(row: Row) -> Problem:
         prompt=fenced_prompt(statement),
         stop="fence",
         statement=statement,
-        tests=(Calls if function else Stdin)(public + private),
+        tests=(ExactCalls if function else Stdin)(public + private),
         examples=tuple(_shown_call(function, case) if function else sample_run(case) for case in public),
         stub=stub,
         entry_point=function,
@@ -76,4 +76,4 @@ def _unpacked(row: Row, name: str, text: str) -> str:
 def _shown_call(function: str, case: Case) -> Example:
     arguments, value = (parse_json(text, function) for text in (case.input, case.output))
     call = f"Solution().{function}({', '.join(map(repr, arguments))})"
-    return Example(f"assert {call} == {value!r}", Calls((case,)), call)
+    return Example(f"assert {call} == {value!r}", ExactCalls((case,)), call)

@@ -22,7 +22,7 @@ from selfshot.problems.rows import Row, long_integers, read_rows
 from selfshot.problems.settings import ProblemSettings
 from selfshot.problems.window import Window
 
-METHOD_VERSION = 2  # raise it when a reader makes other problems of the same bytes
+METHOD_VERSION = 3  # raise it when a reader makes other problems of the same bytes
 _SPLIT_IN_NAME = re.compile(r"(?:^|[-_.])(train|valid|validation|test)(?:$|[-_.])")
 
 

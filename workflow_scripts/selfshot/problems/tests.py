@@ -35,6 +35,10 @@ class Calls(Struct, frozen=True, tag=True):
     checker: str | None = None
 
 
+class ExactCalls(Calls, frozen=True, tag=True):
+    """No expected value is wrapped in a list, as those of APPS and TACO may be."""
+
+
 class Inputs(Struct, frozen=True, tag=True):
     """Arguments only, as in HumanEval+: the reference solution supplies the expected values."""
 
@@ -44,4 +48,4 @@ class Inputs(Struct, frozen=True, tag=True):
     checker: str | None = None
 
 
-Tests = Script | Unittest | Pytest | Stdin | Calls | Inputs
+Tests = Script | Unittest | Pytest | Stdin | Calls | ExactCalls | Inputs

@@ -11,7 +11,7 @@ import pytest
 
 from .session import Session, describe, from_program
 
-_OPTIONS = ["-x", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
+_OPTIONS = ["-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
 _NO_ASYNC = "async def functions are not natively supported"
 _CONFIGURATIONS = ["problem/pytest.ini", "pytest.ini"]
 
@@ -24,6 +24,7 @@ def run_pytest(run: Session) -> None:
     program.write_bytes(run.job["program"].encode(errors="surrogatepass"))
     root, configuration = Path.cwd(), next(filter(os.path.exists, _CONFIGURATIONS))
     options = [*_OPTIONS, f"--rootdir={root}", f"--confcutdir={root}", f"--basetemp={root}/tmp"]
+    options.append("--maxfail=0" if run.job["own_modules"] else "-x")
     os.chdir(program.parent)
     sys.path.insert(0, str(program.parent))
 
@@ -51,7 +52,7 @@ class _Plugin:
         run.asserts.testing = lambda statement: None  # a test is known by its id
 
     def _fail(self, error: BaseException, *, in_test: bool = False) -> None:
-        if not self.failed:
+        if not self.failed and self.run.heeds(error, self.program):
             self.failed = True
             self.run.fail(error, in_test=in_test)
 

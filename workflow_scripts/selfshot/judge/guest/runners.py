@@ -26,7 +26,8 @@ def execute(job: dict[str, Any], report: Channel) -> None:
     try:
         _RUNNERS[job["runner"]](run)
     except BaseException as error:
-        run.fail(error, in_test=isinstance(error, AssertionError) and not from_program(error))
+        if run.heeds(error):
+            run.fail(error, in_test=isinstance(error, AssertionError) and not from_program(error))
     else:
         if job["runner"] == "stdin":
             sys.exit()  # the usual shutdown joins threads, runs atexit and flushes every file

@@ -33,6 +33,14 @@ class Session:
         exec(compile(self.job["program"], PROGRAM_FILE, "exec", dont_inherit=True), vars(module))
         return vars(module)
 
+    def heeds(self, error: BaseException, filename: str = PROGRAM_FILE) -> bool:
+        """A run that looks for a package that the tests lack goes on past every other failure."""
+        if not (own := self.job["own_modules"]):
+            return True
+        if not isinstance(error, ImportError) or from_program(error, filename):
+            return False
+        return (error.name or "").partition(".")[0] not in own
+
     def fail(self, error: BaseException, *, in_test: bool = False) -> None:
         no_stack = type(error) is RuntimeError and describe(error).endswith("can't start new thread")
         if no_stack or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:

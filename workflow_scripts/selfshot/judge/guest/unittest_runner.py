@@ -50,8 +50,9 @@ class _Result(unittest.TestResult):
         self.passed += 1
 
     def addError(self, test: unittest.TestCase, err: Any) -> None:
-        self.error = self.error or err[1]
-        self.stop()
+        if self.run.heeds(err[1]):
+            self.error = self.error or err[1]
+            self.stop()
 
     addFailure = addError
 
