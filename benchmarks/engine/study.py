@@ -119,11 +119,9 @@ def fill():
         model = LocalModel(ModelSettings("openai-community/gpt2", store=folder))
         asked = requests(PROBLEMS[48:60], 500)
         for request, outcome in zip(asked, model.generate(asked), strict=True):
-            for branch in model.tree(request):
-                if (
-                    branch.sample is not None
-                    and (sample := outcome.samples[branch.sample]).completion.strip()
-                ):
+            finished = [branch for branch in model.tree(request) if branch.completion is not None]
+            for branch, sample in zip(finished, outcome.samples, strict=True):
+                if sample.completion.strip():
                     passes += sample.tokens
                     tokens += branch.start + len(branch.tokens)
     print(f"Samples that are not blank: {tokens} tokens in {passes} passes, {1 - passes / tokens:.0%} saved")

@@ -14,7 +14,7 @@ from selfshot.experiments.brainstorm.tables import Contrast, no_ranker
 
 
 @dataclass(frozen=True)
-class Claim:
+class ThoughtClaim:
     text: str
     paper: tuple[float, float] | None  # its value and baseline, for ChatGPT
     method: MethodName = "ranked thought"
@@ -25,17 +25,17 @@ class Claim:
 
 
 CLAIMS = (
-    Claim("The ranked thought beats direct code in pass@1", (0.070, 0.045)),
-    Claim("... in pass@5", (0.147, 0.093), k=5),
-    Claim("... in pass@100", (0.293, 0.182), k=100),
-    Claim("... in pass@any", (0.321, 0.212), k=None),
-    Claim("The ranked thought beats chain of thought", (0.070, 0.029), against="chain of thought"),
-    Claim("The ranked thought beats a random one", None, against="random thought"),
-    Claim("Chain of thought lowers pass@1", (0.029, 0.045), "chain of thought", predicts="loss"),
-    Claim(
+    ThoughtClaim("The ranked thought beats direct code in pass@1", (0.070, 0.045)),
+    ThoughtClaim("... in pass@5", (0.147, 0.093), k=5),
+    ThoughtClaim("... in pass@100", (0.293, 0.182), k=100),
+    ThoughtClaim("... in pass@any", (0.321, 0.212), k=None),
+    ThoughtClaim("The ranked thought beats chain of thought", (0.070, 0.029), against="chain of thought"),
+    ThoughtClaim("The ranked thought beats a random one", None, against="random thought"),
+    ThoughtClaim("Chain of thought lowers pass@1", (0.029, 0.045), "chain of thought", predicts="loss"),
+    ThoughtClaim(
         "Thoughts help on hard problems", (0.059, 0.044), levels=("competition", "hard", "harder", "hardest")
     ),
-    Claim(
+    ThoughtClaim(
         "Thoughts harm on simple problems", (0.465, 0.518), levels=("introductory", "easy"), predicts="loss"
     ),
 )
@@ -51,7 +51,7 @@ def claims_table(study: Study, contrasts: Sequence[Contrast]) -> Table:
         results = study.of(method)
         return [r.judged.score for r in results if not levels or (r.task.difficulty or "").lower() in levels]
 
-    def evidence(claim: Claim) -> Comparison | None:
+    def evidence(claim: ThoughtClaim) -> Comparison | None:
         k, ours = claim.k or n, scores(claim.method, claim.levels)
         if k > n or not ours:
             return None
