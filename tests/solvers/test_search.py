@@ -8,7 +8,7 @@ from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding
 from selfshot.models.served.bodies import sample_count
 from selfshot.models.settings import ModelSettings
-from selfshot.problems import Example
+from selfshot.problems import Example, Problem
 from selfshot.problems.tests import Script
 from selfshot.search.local_model import LocalModel
 from selfshot.solvers.decode import Decode
@@ -189,6 +189,6 @@ def test_the_default_recipe_solves_what_greedy_does_not(judge, tmp_path):
         Recipe("greedy", Decode(TEMPLATE, Decoding("greedy"))),
         default_recipe(TEMPLATE, model.capabilities, 300),
     ]
-    greedy, found = (each.programs[0] for each in solve([(r, task) for r in recipes], model, judge))
-    assert "list(b)" in found
-    assert "list(b)" not in greedy
+    hidden = Problem(**vars(task), tests=Script("assert add([4, 5], (6,)) == [4, 5, 6]"))
+    programs = [each.programs[0] for each in solve([(r, task) for r in recipes], model, judge)]
+    assert [verdict.passed for verdict in judge.attempts([(hidden, p) for p in programs])] == [False, True]
