@@ -21,6 +21,13 @@ TOOLS = ROOT / ".tools"
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# Started first, so that the workers end together.
+LONGEST = ["test_experiment.py", "test_served.py", "test_target.py", "test_faults.py", "test_hpb.py"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
+
 
 @pytest.fixture(scope="session")
 def shared():

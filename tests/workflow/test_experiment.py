@@ -7,7 +7,7 @@ import pytest
 
 from selfshot.experiments.fewshot.gathering import DEFAULT_FILES, EXTENDED_FILES
 from selfshot.experiments.fewshot.record import Experiment
-from workflow.running import contents, jobs, listing, selfshot, set_up, table
+from workflow.running import contents, jobs, listing, selfshot, table
 
 pytestmark = pytest.mark.real_model
 
@@ -56,11 +56,6 @@ def test_extended_adds_strategies_baselines_and_decodings(finished):
     tested = {(arm.role, arm.decoding.method) for arm in experiment.arms}
     assert {("first", "hpb"), ("random", "hpb"), ("best", "greedy"), ("best", "sampling")} <= tested
     assert all(arm.scores for arm in experiment.arms + experiment.strategies)
-
-
-def test_two_shards_give_the_tables_of_one(finished, tmp_path):
-    selfshot(folder := set_up(tmp_path / "sharded"), "run", "--config", "shards=2")
-    assert contents(folder / "results/tables") == contents(finished / "results/tables")
 
 
 def test_a_second_run_does_nothing_whatever_its_operational_settings(copy):
@@ -133,7 +128,7 @@ def test_the_winner_is_scored_on_another_model_and_the_two_runs_are_compared(cop
     _, *command = shlex.split(listing("comparing.md", "sh").splitlines()[0])
     checked = selfshot(copy, "check", *command[1:])
     assert "gpt2 on cpu in float32; every problem fits" in checked.replace("cuda", "cpu")
-    assert "up to about 600 forward passes" in checked  # two prompts on five problems, at Q = 60
+    assert "up to about 360 forward passes" in checked  # two prompts on three problems, at Q = 60
     selfshot(copy, *command)
     selfshot(copy, "compare", "results", "results/prompts", "--out", "both")
     runs = table(copy / "both/runs.csv")

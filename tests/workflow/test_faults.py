@@ -33,9 +33,9 @@ def with_mounts(folder, script):
     return done.stdout
 
 
-def test_a_run_killed_in_each_stage_ends_with_the_tables_of_an_uninterrupted_one(tmp_path, request):
+def test_two_shards_killed_in_each_stage_end_with_the_tables_of_one_that_ran_through(tmp_path, request):
     folder = set_up(tmp_path / "killed")
-    hit = kill_in_each_stage(folder)
+    hit = kill_in_each_stage(folder, "--config", "shards=2")
     fewshot = ["abridge", "split", "generate", "select", "evaluate", "rank", "ablation", "tree", "held_out"]
     assert set(hit) == {
         *fewshot,
