@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from selfshot import __version__
 from selfshot.errors import ERROR, SelfshotError
 
 # Each name is a module of this package with `main(arguments: Sequence[str]) -> None`.
@@ -17,7 +18,8 @@ COMMANDS = {
     "run": "run the workflow in this folder; takes Snakemake's arguments",
     "search": "search a model's outputs with High Probability Branching",
     "judge": "judge samples, or reference solutions, in the sandbox",
-    "compare": "tabulate finished runs on the problems that they share",
+    "import": "make a problem of each function that a repository's tests exercise",
+    "compare": "tabulate finished runs on the problems that they share, or gate on a loss",
     "stage": "run one job of the workflow (internal)",
 }
 
@@ -32,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
+    parser.add_argument("--version", action="version", version=f"selfshot {__version__}")
     command = parser.parse_args(arguments[:1]).command
     logging.basicConfig(format="selfshot: %(message)s", force=True)
     logging.getLogger("selfshot").setLevel(logging.INFO)

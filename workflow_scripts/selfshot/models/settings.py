@@ -59,6 +59,14 @@ class ModelSettings(Settings):
     token_budget: int | None = setting(
         None, "Stop once a server has been paid for this many tokens.", minimum=1, operational=True
     )
+    price_input: float | None = setting(None, "A server's price for a million prompt tokens.", minimum=0)
+    price_output: float | None = setting(None, "A server's price for a million written tokens.", minimum=0)
+    cost_budget: float | None = setting(
+        None,
+        "Stop once a server has been paid this much, at those prices.",
+        exclusiveMinimum=0,
+        operational=True,
+    )
     request_options: dict[str, Any] | None = setting(
         None, "Fields to merge into each body that is sent to a server. A null removes its field."
     )

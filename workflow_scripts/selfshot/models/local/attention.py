@@ -1,7 +1,7 @@
 """Tree attention for stock transformers models: each row attends to the slots of its own ancestors."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,15 +59,11 @@ class TreePass:
             return self.sparse(torch.empty(query.shape).copy_(query).mul_(scale), cache)
         return self._dense(query, cache, scale)
 
-    def sparse(self, scaled: Tensor, cache: Tensor) -> Tensor:
-        from selfshot.models.local import kernels
+    @functools.cached_property
+    def sparse(self) -> Callable[..., Tensor]:
+        from selfshot.models.local.sparse import SparseAttention  # numba is slow to import
 
-        _, heads, dim = scaled.shape
-        kv_heads = cache.shape[2]
-        out = torch.empty_like(scaled)
-        attend = kernels.attention(kv_heads, heads // kv_heads, dim, cache.element_size())
-        attend(scaled.numpy(), cache.data_ptr(), self._slots, self._ends, out.numpy())
-        return out.to(cache.dtype)
+        return SparseAttention(np.split(self._slots, self._ends[1:-1]))
 
     def _dense(self, query: Tensor, cache: Tensor, scale: float) -> Tensor:
         rows, heads, dim = query.shape

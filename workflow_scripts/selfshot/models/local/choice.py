@@ -12,8 +12,11 @@ from selfshot.models.local.queries import Answer, Draw, Query, Top
 BLOCK = 64
 
 
-def choose(logprobs: Tensor, queries: Sequence[Query]) -> list[Answer]:
-    """Answer each query from its row of `logprobs`, [queries, vocabulary], which is overwritten."""
+def choose(logits: Tensor, queries: Sequence[Query]) -> list[Answer]:
+    """Answer each query from its row of `logits`, [queries, vocabulary], which is overwritten."""
+    logprobs = torch.log_softmax(logits, -1, out=logits)
+    if logprobs[:, 0].isnan().any():
+        raise OverflowError
     for row, query in enumerate(queries):
         if query.allowed is not None:
             kept = logprobs[row, list(query.allowed)]

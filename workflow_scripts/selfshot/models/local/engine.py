@@ -77,12 +77,15 @@ class Engine:
         place = {key: i for i, key in enumerate(row.prefix.key for row in rows if row.prefix.key in tips)}
         if (order := [place[query.prefix.key] for query in queries]) != list(range(len(logits))):
             logits = logits[order]
-        logprobs = torch.log_softmax(logits, -1, out=logits)
-        if logprobs[:, 0].isnan().any():
-            raise SelfshotError(f"The logits of {self._name} overflow: set `dtype` to bfloat16 or float32.")
+        try:
+            answers = choose(logits, queries)
+        except OverflowError as error:
+            raise SelfshotError(
+                f"The logits of {self._name} overflow: set `dtype` to bfloat16 or float32."
+            ) from error
         self.rows += len(rows)
         self.replayed += sum(row.prefix.is_node and row.prefix.key not in tips for row in rows)
-        return choose(logprobs, queries)
+        return answers
 
     def _forward(self, rows: Sequence[Placed], tips: set[bytes]) -> Tensor:
         """Run the rows as one flat sequence, and return the tips' logits: [tips, vocabulary]."""

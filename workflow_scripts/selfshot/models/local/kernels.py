@@ -55,7 +55,7 @@ def attention(kv_heads: int, group: int, dim: int, size: int) -> Callable[..., N
     heads, half = kv_heads * group, kv_heads * dim * size
 
     @_compiled
-    def attend(queries: Any, cache: int, slots: Any, ends: Any, out: Any) -> None:
+    def attend(queries: Any, cache: int, slots: Any, ends: Any, cap: float, out: Any) -> None:
         # queries (scaled), out: [rows, heads, dim], float32
         # cache: the address of [capacity, 2, kv_heads, dim], keys and then values
         # slots[ends[row] : ends[row + 1]] is the row's path
@@ -74,6 +74,8 @@ def attention(kv_heads: int, group: int, dim: int, size: int) -> Callable[..., N
                     key = path[step] + kv * dim * size
                     for head in range(kv * group, (kv + 1) * group):
                         weights[head, step] = dot(np.int64(query) + head * dim * 4, key, dim, size)
+            if cap:
+                weights = (np.tanh(weights / cap) * cap).astype(np.float32)
             for head in range(heads):
                 _softmax(weights[head])
                 mix(

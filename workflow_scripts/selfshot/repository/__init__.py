@@ -1,0 +1,1 @@
+"""Problems from a repository's tested functions, for `selfshot import`."""
