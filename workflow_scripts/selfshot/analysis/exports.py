@@ -9,6 +9,7 @@ from selfshot.analysis import cut_off
 from selfshot.analysis.metrics import METRICS, means
 from selfshot.analysis.report import Report, Section, write_report
 from selfshot.analysis.tables import Table
+from selfshot.analysis.usage import Usage
 from selfshot.evaluation.record import EXPERIMENT_FILE, Arm, Attempt, Evaluation
 from selfshot.files import FORMAT_VERSION, write_json, write_text
 
@@ -19,15 +20,18 @@ def write_results(
     report: Report,
     fields: Mapping[str, object],
     compared: Sequence[tuple[Arm, Arm]] | None = None,
+    warnings: Iterable[str | None] | None = None,
 ) -> None:
     """Write what `outputs.result_files` lists. `fields` are the experiment's own, for summary.json.
 
     `compared` holds the pairs of arms that the answer speaks of: by default, each arm with the baseline.
+    `warnings` holds `cut_off.warning` for each pair, from a caller that has them already.
     """
     baseline, *others = arms = evaluation.arms
-    report = _with_cut_off(
-        report, evaluation, [(a, baseline) for a in others] if compared is None else compared
-    )
+    compared = [(arm, baseline) for arm in others] if compared is None else compared
+    report, usage = _with_cut_off(report, evaluation, compared, warnings), Usage.of(evaluation)
+    if evaluation.provenance.configuration.get("base_url"):
+        report = replace(report, answer=[*report.answer, usage.sentence()])
     counts = dict(zip(cut_off.labels(arms), map(cut_off.counts, arms), strict=True))
     write_report(report, folder)
     evaluation.write(folder / EXPERIMENT_FILE)
@@ -38,7 +42,7 @@ def write_results(
     scores = means(table, METRICS).rename(columns={"recipe": "prompt"})
     summary = {
         **{"format": "summary", "version": FORMAT_VERSION, "target": evaluation.target},
-        **{"answer": report.answer[0], **fields, "scores": scores.to_dict("records")},
+        **{"answer": report.answer[0], "usage": usage, **fields, "scores": scores.to_dict("records")},
         "cut_off": {label: cut for label, (cut, _) in counts.items()},
         "empty": {label: empty for label, (_, empty) in counts.items()},
         "tables": {block.name: block.records() for block in report.blocks if isinstance(block, Table)},
@@ -48,10 +52,16 @@ def write_results(
     write_text(folder / "summary.txt", report.closing_words())
 
 
-def _with_cut_off(report: Report, evaluation: Evaluation, compared: Sequence[tuple[Arm, Arm]]) -> Report:
+def _with_cut_off(
+    report: Report,
+    evaluation: Evaluation,
+    compared: Sequence[tuple[Arm, Arm]],
+    warnings: Iterable[str | None] | None,
+) -> Report:
     """Count the replies that were cut off or empty. If they could explain the answer, it says that first."""
     setting, baseline = evaluation.length_setting, evaluation.arms[0]
-    warnings = (cut_off.warning(arm, against, setting) for arm, against in compared)
+    if warnings is None:
+        warnings = (cut_off.warning(arm, against, setting) for arm, against in compared)
     first, *rest = report.answer
     if warning := next(filter(None, warnings), None) if compared else cut_off.lone_warning(baseline, setting):
         first = f"{warning} {first}"

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from selfshot import __version__
 from selfshot.errors import SelfshotError
-from selfshot.evaluation.trials import Judged, Score
+from selfshot.evaluation.trials import Cost, Judged, Score
 from selfshot.files import digest, read_records, write_records
 from selfshot.judge.settings import METHOD_VERSION as JUDGE_VERSION
 from selfshot.models.requests import Decoding
@@ -139,6 +139,7 @@ class Evaluation:
     _: KW_ONLY
     caveats: tuple[str, ...] = ()  # said with the answer
     length_setting: str = "max_tokens"  # the one at which its replies are cut off
+    spent: Cost | None = None  # by all of its stages: see `analysis.usage`
 
     def arm(self, role: str, decoding: Decoding | None = None) -> Arm | None:
         """The arm in this role, under the baseline's decoding unless another is given."""

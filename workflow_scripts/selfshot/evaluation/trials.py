@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from selfshot.files import digest
 from selfshot.judge import Judge, Verdict
 from selfshot.models.requests import Outcome, Request
 from selfshot.problems import Problem
@@ -29,6 +30,18 @@ class Cost:
     def total(cls, costs: Iterable["Cost"]) -> "Cost":
         costs = list(costs)
         return cls(sum(cost.prompt for cost in costs), sum(cost.written for cost in costs))
+
+
+def search_key(request: Request) -> str:
+    """Requests with one key differ only in how far they go, so the store answers the lesser for nothing."""
+    decoding = replace(request.decoding, quota=1, samples=None)
+    seeded_by = request.name if decoding.method == "sampling" else None
+    return digest(request.context, request.opening, request.stop, request.pruning, decoding, seeded_by)
+
+
+def searches_of(outcomes: Mapping[Request, Outcome]) -> dict[str, Cost]:
+    """The value for `Solved.searches`."""
+    return {search_key(r): Cost(o.prompt_tokens, o.forward_passes) for r, o in outcomes.items()}
 
 
 @dataclass(frozen=True)
@@ -82,6 +95,8 @@ class Solved:
     outcome: Outcome  # the programs' samples, and all that the solver spent
     programs: tuple[str, ...]
     costs: tuple[Cost, ...] = field(default=(), kw_only=True)  # one for each search that it made
+    # The same by `search_key`, with forward passes as the tokens written
+    searches: dict[str, Cost] = field(default_factory=dict, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)

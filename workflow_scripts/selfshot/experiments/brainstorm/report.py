@@ -9,6 +9,7 @@ from selfshot.analysis.exports import write_results, write_samples
 from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
 from selfshot.evaluation.record import Evaluation, Provenance
+from selfshot.evaluation.trials import Cost
 from selfshot.experiments.brainstorm import figures, tables, training_tables
 from selfshot.experiments.brainstorm.claims import claims_table
 from selfshot.experiments.brainstorm.methods import METHODS, MethodName
@@ -29,7 +30,10 @@ def publish(study: Study, provenance: Provenance, folder: Path) -> None:
     )
     # programs.jsonl holds the programs, so the record need not.
     arms = {method: replace(study.arm(method), attempts=()) for method in study.methods}
-    evaluation = Evaluation("brainstorm", provenance, tuple(arms.values()), length_setting=LENGTH_SETTING)
+    spent = Cost.total(study.spent.values())
+    evaluation = Evaluation(
+        "brainstorm", provenance, tuple(arms.values()), length_setting=LENGTH_SETTING, spent=spent
+    )
     untrained = study.card.untrained
     fields = {"untrained": untrained, "primary": None if untrained else contrasts[0].comparison}
     write_results(folder, evaluation, report, fields, [(arms[a], arms[b]) for a, b, _ in _spoken_of(study)])

@@ -1,9 +1,10 @@
 """Every comparison that a run makes, in one place: one is primary, and the rest are one family."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from selfshot.analysis import words
+from selfshot.analysis import cut_off, words
 from selfshot.analysis.metrics import CORRECT, DISTINCT_CORRECT, PASS_1, STRICT_PASS_1, Metric
 from selfshot.analysis.statistics import Comparison, compare_scores
 from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells
@@ -36,6 +37,11 @@ class Finding:
     def sides(self) -> tuple[str, str]:
         name = words.strategy if self.kind == "search" else words.prompt
         return name(self.arm), name(self.against)
+
+    @cached_property
+    def warning(self) -> str | None:
+        """That replies which were cut off or empty could explain it."""
+        return cut_off.warning(self.arm, self.against)
 
     @property
     def cells(self) -> list[Cell]:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from msgspec import structs
 
+from selfshot.analysis import usage
 from selfshot.analysis.outputs import result_files
 from selfshot.evaluation.record import Arm, Provenance, arm_of, by_recipe
-from selfshot.evaluation.trials import Judged
+from selfshot.evaluation.trials import Cost, Judged
 from selfshot.experiments.fewshot.candidates import Showing
 from selfshot.experiments.fewshot.decodings import bare_strategies, label
 from selfshot.experiments.fewshot.deployed import Deployed
@@ -51,6 +52,8 @@ def render(
     tasks: list[Task],
     abridged: list[Judged] | None,
     choosing: Choosing | None,
+    generated: list[Judged],
+    evaluated: list[Judged],
     selection: Selection,
     ablated: list[Ablation],
     traces: list[Trace],
@@ -89,7 +92,12 @@ def render(
     selection = structs.replace(selection, ablation=tuple(ablated), alias=alias)
     found = (tuple(arms), selection, tuple(searches), next(iter(traces), None), choosing)
     target = "extended" if extra else "default"
-    recommended = publish(Experiment(target, provenance.completed(problems.load(), task_ids), *found), folder)
+    spent = usage.spent([*(abridged or []), *generated, *evaluated, *tested, *(extra or [])])
+    if selection.adaptive:  # halving keeps no trials, but a candidate's last round includes its earlier ones
+        halved = (Cost(s.prompt_tokens, s.forward_passes) for e in selection.ranking for s in e.scores)
+        spent = Cost.total([spent, *halved])
+    completed = provenance.completed(problems.load(), task_ids)
+    recommended = publish(Experiment(target, completed, *found, spent=spent), folder)
     if not extra:
         sets = Split(selection.input, selection.held_out, selection.abridged)
         template, name = style.template(shown_by["best"]), selection.ranking[0].name

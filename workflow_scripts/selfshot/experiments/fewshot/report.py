@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from selfshot.analysis import cut_off, words
+from selfshot.analysis import words
 from selfshot.analysis.exports import write_results, write_samples
 from selfshot.analysis.metrics import PASS_1
 from selfshot.analysis.report import Block, Listing, Report, Section, failures
@@ -22,15 +22,17 @@ def publish(experiment: Experiment, folder: Path) -> bool:
         experiment.selection,
     )
     recommended = primary and _is_recommended(primary)
-    fields = {
+    fields: dict[str, object] = {
         "best": primary and primary.arm.name,
         "primary": primary and primary.comparison,
         "recommended": recommended,
         "choosing": experiment.choosing and choosing_report.Gain.of(experiment.choosing),
         "split": selection and {"input": selection.input, "held_out": selection.held_out},
     }
-    spoken_of = [primary] if primary else found
-    write_results(folder, experiment, report, fields, [(f.arm, f.against) for f in spoken_of])
+    spoken_of = [primary] if primary else sorted(found, key=_urgency)
+    fields["losses"] = [f.arm.name for f in spoken_of if f.comparison.verdict == "loss"]
+    pairs = [(finding.arm, finding.against) for finding in spoken_of]
+    write_results(folder, experiment, report, fields, pairs, (finding.warning for finding in spoken_of))
     if selection or experiment.target == "greedy":
         write_samples(experiment.arms[0].attempts, folder / "samples", "baseline")
     if primary:
@@ -39,7 +41,7 @@ def publish(experiment: Experiment, folder: Path) -> bool:
 
 
 def _is_recommended(primary: Finding) -> bool:
-    return primary.comparison.verdict == "gain" and not cut_off.warning(primary.arm, primary.against)
+    return primary.comparison.verdict == "gain" and not primary.warning
 
 
 def build_report(experiment: Experiment, found: list[Finding]) -> Report:
@@ -115,18 +117,27 @@ def _standing(selection: Selection) -> str:
     return f"On {inputs}, {tied} of {candidates} tied for first place. It was the earliest of them, and"
 
 
+def _urgency(finding: Finding) -> tuple[int, bool]:
+    """Losses, gains, and then the rest. Among those, the user's prompts come before no prompt."""
+    rank = ("loss", "gain", "not distinguishable").index(finding.comparison.verdict)
+    return rank, finding.arm.role == "none"
+
+
 def _prompts(experiment: Experiment, found: list[Finding]) -> Body:
-    arms = experiment.arms
+    arms, ordered = experiment.arms, sorted(found, key=_urgency)
     sentences = [
         words.sentence(
             f.arm.called.capitalize() if f.arm.role == "none" else f"Prompt {f.arm.name}",
             f.against.called,
             f.comparison,
         )
-        for f in found
-    ]
+        for f in ordered
+    ] or [_score(experiment)]
+    # Programs read only the first block, so it holds every verdict.
+    decided = max(1, sum(f.comparison.verdict != "not distinguishable" for f in found))
+    sentences[:decided] = [" ".join(sentences[:decided])]
     table = tables.scores("prompts", "The given prompts, on problems that none came from.", arms, found)
-    return [*(sentences or [_score(experiment)]), *experiment.caveats, figures.headline(found)], [
+    return [*sentences, *experiment.caveats, figures.headline(found)], [
         Section("Scores", [table, comparisons_table(found)]),
         Section("Prompts", [Listing(arm.called, arm.text.rstrip()) for arm in arms if arm.text]),
     ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from selfshot.analysis import usage
 from selfshot.analysis.outputs import result_files
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.record import Provenance, arm_of, by_recipe
@@ -143,4 +144,5 @@ def render(
         if prompt.found_with == provenance.model
         and any(digest(problem.statement) in prompt.selected_on for problem in known.values())
     )
-    publish(Experiment(target, provenance.completed(known, task_ids), arms, caveats=caveats), folder)
+    completed = provenance.completed(known, task_ids)
+    publish(Experiment(target, completed, arms, caveats=caveats, spent=usage.spent(scored)), folder)
