@@ -39,8 +39,8 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
         if causes := _differences(first, run, shared):
             notes.append(f"Not comparable: {name} differs from {first_name} in {' and '.join(causes)}.")
         else:
-            if doubts := _doubts(first.provenance, run.provenance):
-                notes.append(f"{name} is compared with {first_name}, with reservations. {' '.join(doubts)}")
+            if doubted := doubts(first.provenance, run.provenance):
+                notes.append(f"{name} is compared with {first_name}, with reservations. {' '.join(doubted)}")
             pairs += [(name, a, first_name, b) for a in arms[name] for b in arms[first_name] if _alike(a, b)]
 
     scores: list[list[Cell]] = [
@@ -56,7 +56,8 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
     for name, arm, other, against in pairs:
         weights = runs[name].weights() if name == other else None
         c = compare_scores(arm.scores, against.scores, family=len(pairs), weights=weights)
-        differences.append([name, words.prompt(arm), other, words.prompt(against), *comparison_cells(c)])
+        named = (name, words.prompt(arm), other, words.prompt(against))
+        differences.append([*named, *comparison_cells(c), c.problems_needed])
         ours, theirs = (
             replace(a, alias=f"{a.called} in {run}") for a, run in ((arm, name), (against, other))
         )
@@ -74,7 +75,7 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
         Table(
             "differences",
             "Paired differences in pass@1.",
-            (*sides, *COMPARISON_COLUMNS),
+            (*sides, *COMPARISON_COLUMNS, "problems needed"),
             differences,
             [*warnings, *corrected],
         ),
@@ -115,7 +116,7 @@ def _differences(first: Evaluation, run: Evaluation, shared: set[str]) -> list[s
     return [name for name, aspect in aspects.items() if aspect(first) != aspect(run)]
 
 
-def _doubts(ours: Provenance, theirs: Provenance) -> list[str]:
+def doubts(ours: Provenance, theirs: Provenance) -> list[str]:
     """What may differ, for all that the two records say."""
     doubts = []
     if not _has_hashes(ours, theirs) and ours.data_hash != theirs.data_hash:
@@ -126,7 +127,18 @@ def _doubts(ours: Provenance, theirs: Provenance) -> list[str]:
     if ours.judge_version != theirs.judge_version:
         unrecorded = "" if _judge_keys(ours, theirs) else ", and one does not record its settings"
         doubts.append(f"Different versions of the judge scored them{unrecorded}, which can change verdicts.")
+    elif ours.judge != theirs.judge:
+        doubts.append("The judge's Python, packages or imported code differed, which can change verdicts.")
     return doubts
+
+
+def judge_differences(ours: Provenance, theirs: Provenance) -> list[str]:
+    """The judge's settings that are known to differ."""
+    return [
+        f"`{key}`"
+        for key in _judge_keys(ours, theirs)
+        if ours.configuration[key] != theirs.configuration[key]
+    ]
 
 
 def _has_hashes(ours: Provenance, theirs: Provenance) -> bool:

@@ -8,13 +8,15 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from selfshot.analysis.metrics import PASS_1, Metric
 from selfshot.evaluation.trials import Score
 
 ALPHA = 0.05
 RESAMPLES = 2**15
+POWER = 0.8  # the chance of a verdict on `problems_needed` problems
+MOST_NEEDED = 10**6
 
 Floats = NDArray[np.float64]
 Conclusion = Literal["gain", "loss", "not distinguishable"]
@@ -34,6 +36,7 @@ class Comparison:
     worse: int
     verdict: Conclusion
     weighted: bool = False  # `difference` is a weighted mean; `value` and `baseline` never are
+    problems_needed: int | None = None  # in all, to settle one that is unsure; None if no number would
 
     @property
     def too_few(self) -> bool:
@@ -48,13 +51,14 @@ def compare(
     family: int = 1,
     bound: float = 1.0,
     weights: Sequence[float] | None = None,
+    margin: float = 0.0,
 ) -> Comparison:
     """Compare two values per problem, each between 0 and `bound`, on one problem at least.
 
     The test flips the differences' signs, and the interval holds the shifts that it does not reject.
     Bonferroni's correction is used because, unlike Holm's, it gives intervals too.
     With `weights`, the difference is the weighted mean. The interval spans the plain mean's as well, so a
-    verdict needs both to agree.
+    verdict needs both to agree. Ruling out a loss beyond `margin` settles a comparison too.
     """
     differences = np.array([a - b for a, b in zip(values, baseline, strict=True)], dtype=float).round(12)
     views = [differences] if weights is None else [differences, differences * weights / fmean(weights)]
@@ -67,6 +71,7 @@ def compare(
         low = min(low, *(-_guarded_limit(-view, tail, bound) for view in views))
     if verdict != "loss":
         high = max(high, *(_guarded_limit(view, tail, bound) for view in views))
+    is_unsure = verdict == "not distinguishable" and not (margin and low >= -margin)
     return Comparison(
         problems=len(differences),
         value=fmean(values),
@@ -80,6 +85,7 @@ def compare(
         worse=int((differences < 0).sum()),
         verdict=verdict,
         weighted=weights is not None,
+        problems_needed=_problems_needed(views[-1], tail, bound, margin) if is_unsure else None,
     )
 
 
@@ -91,6 +97,7 @@ def compare_scores(
     family: int = 1,
     bound: float = 1.0,
     weights: Mapping[str, float] | None = None,
+    margin: float = 0.0,
 ) -> Comparison:
     """Compare a metric on the problems that both sides have. A problem missing from `weights` counts once."""
     ours, theirs = ({score.task_id: metric(score) for score in side} for side in (scores, baseline))
@@ -101,7 +108,28 @@ def compare_scores(
         family=family,
         bound=bound,
         weights=[weights.get(task_id, 1) for task_id in shared] if weights else None,
+        margin=margin,
     )
+
+
+def _problems_needed(differences: Floats, tail: float, bound: float, margin: float) -> int | None:
+    """The fewest like these on which the test would have POWER, by the normal approximation to their sum."""
+    if (known := len(differences)) >= MOST_NEEDED:
+        return None
+    n = np.geomspace(known + 1, MOST_NEEDED, 1000)
+    mean, variance, square = differences.mean(), differences.var(), (differences**2).mean()
+    z, luck = ndtri(1 - tail), ndtri(POWER) * np.sqrt(n * variance)
+    # A sum of few changes moves in steps, and one step is the correction for continuity.
+    step = square / np.abs(differences).mean() if square else bound
+    settled = n * abs(mean) - step >= z * np.sqrt(n * square) + luck
+    if margin:
+        guard = np.abs(differences).max() or bound  # as in `_guarded_limit`
+        settled |= n * (mean + margin) - guard >= z * np.sqrt(n * variance + guard**2) + luck
+    if not settled.any():
+        return None
+    fewest = math.ceil(n[settled.argmax()])
+    unit = 10 ** max(0, len(str(fewest)) - 2)  # two digits are all that the estimate has
+    return int(math.ceil(fewest / unit) * unit)
 
 
 def _sign_flips(differences: Floats, tail: float) -> tuple[float, float, float, float]:

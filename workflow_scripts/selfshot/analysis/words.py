@@ -25,7 +25,9 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1g}" if 0 < abs(difference) < 5e-5 else f"{100 * difference:+z.2f}"
 
 
-def sentence(subject: str, against: str, comparison: "Comparison", metric: str = "pass@1") -> str:
+def sentence(
+    subject: str, against: str, comparison: "Comparison", metric: str = "pass@1", *, advise: bool = True
+) -> str:
     """The answer in plain words: the verdict, the two scores, the difference and its interval."""
     c = comparison
     verdict = {
@@ -36,10 +38,12 @@ def sentence(subject: str, against: str, comparison: "Comparison", metric: str =
     corrected = f", corrected for {c.family} comparisons" if c.family > 1 else ""
     difference = "weighted difference" if c.weighted else "difference"
     too_few = " So few problems cannot show any difference: use more." if c.too_few else ""
+    needed = f" A difference of this size takes about {c.problems_needed or 0:,} problems to show."
+    advice = too_few + (needed if advise and c.problems_needed else "")
     return (
         f"{subject} {verdict} {against}: {metric} is {c.value:.2%} against {c.baseline:.2%} "
         f"on {count(c.problems, 'problem')}, a {difference} of {points(c.difference)} points "
-        f"(95% interval {points(c.low)} to {points(c.high)}, p = {c.p:.2g}{corrected}).{too_few}"
+        f"(95% interval {points(c.low)} to {points(c.high)}, p = {c.p:.2g}{corrected}).{advice}"
     )
 
 

@@ -1,54 +1,98 @@
-"""Tabulate finished runs on the problems that they share, and say when they are not comparable."""
+"""Tabulate finished runs on the problems that they share, or test a new one against an old one as a gate."""
 
 import argparse
+import json
+import sys
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from selfshot.analysis.words import printable
 from selfshot.errors import SelfshotError
-from selfshot.evaluation.record import EXPERIMENT_FILE, Evaluation
-from selfshot.experiments.brainstorm.migration import read_evaluation
+from selfshot.evaluation.record import Evaluation
+from selfshot.experiments.finished import read_run
 
 
 def main(arguments: Sequence[str]) -> None:
+    options = _parser().parse_args(arguments)
+    if not 0 <= (options.margin or 0) < 100:
+        raise SelfshotError(
+            f"`--margin` cannot be {options.margin:g}: give points of pass@1, from 0 to below 100."
+        )
+    named = [_parted(text) for text in options.runs]
+    if len({(folder.resolve(), name) for folder, name in named}) < len(named):
+        raise SelfshotError("A run is named twice: give each folder once.")
+    spelt = {folder.resolve(): folder for folder, _ in reversed(named)}
+    chosen = [(str(spelt[folder.resolve()]), name) for folder, name in named]
+    runs = {folder: read_run(Path(folder)) for folder in dict(chosen)}
+
+    from selfshot.analysis.runs import compare_runs  # scipy is slow to import
+
+    is_gate = options.json or options.fail_on or options.margin is not None or any(name for _, name in named)
+    tables = compare_runs(runs) if options.out or not is_gate else []
+    for table in tables if options.out else ():
+        table.write(options.out)
+    if is_gate:
+        _gate(runs, chosen, options)
+    else:
+        print(printable("\n".join(table.markdown() for table in tables if table.rows)), end="")
+
+
+def _gate(
+    runs: dict[str, Evaluation], chosen: list[tuple[str, str | None]], options: argparse.Namespace
+) -> None:
+    from selfshot.analysis.gate import Gate
+    from selfshot.analysis.sides import pairs, sides
+
+    compared = pairs([sides(folder, runs[folder], name) for folder, name in chosen])
+    gate = Gate.of(compared, options.fail_on, options.margin or 0.0)
+    if options.out:
+        gate.table().write(options.out)
+    if options.json:
+        print(json.dumps(gate.record(), indent=2), flush=True)
+    else:
+        answer = textwrap.fill(gate.answer(), 100, break_on_hyphens=False, break_long_words=False)
+        print(printable(f"{gate.table().markdown()}\n{answer}"), flush=True)
+    if gate.exit_status and gate.status == "too few":
+        raise SelfshotError(
+            f"Finding no loss on only {gate.tests[0].comparison.problems} shared problems shows nothing: "
+            "score both on the same problems and on enough of them, or use `--fail-on unproven`."
+        )
+    if gate.exit_status:
+        sys.exit(gate.exit_status)
+
+
+def _parted(text: str) -> tuple[Path, str | None]:
+    """RUN or RUN:NAME. Either may hold a colon, so the folder is the longest beginning that is one."""
+    folder = text
+    while ":" in folder and not Path(folder).is_dir():
+        folder = folder.rpartition(":")[0]
+    return Path(folder or text), text[len(folder) + 1 :] or None
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="selfshot compare", description=__doc__)
     parser.add_argument(
         "runs",
         nargs="+",
-        type=Path,
-        metavar="RUN",
-        help="a results folder; the rest are compared with the first",
+        metavar="RUN[:NAME]",
+        help="a results folder, or one prompt or recipe in it; the first is the old one",
     )
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="also write the tables as CSV, Markdown and LaTeX"
     )
-    options = parser.parse_args(arguments)
-    if len({run.resolve() for run in options.runs}) < len(options.runs):
-        raise SelfshotError("A run is named twice: give each folder once.")
-    runs = {str(run): _read(run) for run in options.runs}
-
-    from selfshot.analysis.runs import compare_runs  # scipy is slow to import
-
-    tables = compare_runs(runs)
-    print("\n".join(table.markdown() for table in tables if table.rows), end="")
-    for table in tables if options.out else ():
-        table.write(options.out)
-
-
-def _read(run: Path) -> Evaluation:
-    """The folder's own results, or else those of the one target that has run there."""
-    for folder in (run, run / "results"):
-        if found := _results_in(folder):
-            return found
-    root = run / "results" if (run / "results").is_dir() else run
-    targets = {folder: found for folder in sorted(root.glob("*/")) if (found := _results_in(folder))}
-    if len(targets) == 1:
-        return targets.popitem()[1]
-    if targets:
-        raise SelfshotError(f"{run} holds several runs: name one of {', '.join(map(str, targets))}.")
-    raise SelfshotError(f"{run} has no {EXPERIMENT_FILE}: name the results folder of a finished run.")
-
-
-def _results_in(folder: Path) -> Evaluation | None:
-    if (folder / EXPERIMENT_FILE).exists():
-        return Evaluation.read(folder / EXPERIMENT_FILE)
-    return read_evaluation(folder) if (folder / "programs.jsonl").exists() else None
+    parser.add_argument("--json", action="store_true", help="print the test of new against old as JSON")
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=("loss", "unproven"),
+        help="exit with 3 if the new one is significantly worse; with `unproven`, also with 4 if a loss "
+        "beyond the margin cannot be ruled out",
+    )
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="POINTS",
+        help="the loss in pass@1 that `unproven` allows (default: 0)",
+    )
+    return parser

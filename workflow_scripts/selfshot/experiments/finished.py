@@ -1,0 +1,40 @@
+"""Open a finished run of any experiment, by its folder."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from selfshot.errors import SelfshotError
+from selfshot.evaluation.record import EXPERIMENT_FILE, Evaluation
+from selfshot.experiments.brainstorm.migration import read_evaluation
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def load_results(folder: str | os.PathLike[str]) -> "DataFrame":
+    """A finished run's tidy table: a row for each recipe and problem, with its counts, cost and metrics."""
+    from selfshot.analysis.frames import tidy  # scipy is slow to import
+
+    path = Path(folder).expanduser()
+    return tidy(read_run(path), os.fspath(folder))
+
+
+def read_run(run: Path) -> Evaluation:
+    """The folder's own results, or else those of the one target that has run there."""
+    for folder in (run, run / "results"):
+        if found := _results_in(folder):
+            return found
+    root = run / "results" if (run / "results").is_dir() else run
+    targets = {folder: found for folder in sorted(root.glob("*/")) if (found := _results_in(folder))}
+    if len(targets) == 1:
+        return targets.popitem()[1]
+    if targets:
+        raise SelfshotError(f"{run} holds several runs: name one of {', '.join(map(str, targets))}.")
+    raise SelfshotError(f"{run} has no {EXPERIMENT_FILE}: name the results folder of a finished run.")
+
+
+def _results_in(folder: Path) -> Evaluation | None:
+    if (folder / EXPERIMENT_FILE).exists():
+        return Evaluation.read(folder / EXPERIMENT_FILE)
+    return read_evaluation(folder) if (folder / "programs.jsonl").exists() else None
