@@ -2,6 +2,7 @@
 
 RULES |= dict(
     improve_pose=JUDGE_JOB,
+    improve_make=SOLVER_JOB,
     improve_pilot=SOLVER_JOB,
     improve_final=SOLVER_JOB,
     improve_choose=SMALL_JOB,

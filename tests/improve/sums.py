@@ -42,7 +42,7 @@ def settings(folder, server, **own):
 def improve(values):
     """The report's folder, and its summary."""
     plan = ImprovePlan(Run(values))
-    names = ("posed", "pilot", "final", "entrants", "tested", "report")
+    names = ("posed", "made", "pilot", "final", "entrants", "tested", "report")
     for stage in (getattr(plan, name) for name in names if isinstance(getattr(plan, name), Stage)):
         stage.run(0)
         if isinstance(stage, TrialStage):

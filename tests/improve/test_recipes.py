@@ -11,7 +11,7 @@ from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
 from selfshot.experiments.improve.recipes import Origin, own_recipe, read_recipe, write_recipe
 from selfshot.judge import Judge, JudgeSettings
 from selfshot.models.backend import Capabilities
-from selfshot.models.requests import Outcome, Sample
+from selfshot.models.requests import Decoding, Outcome, Sample
 from selfshot.solvers.menu import menu, plain_search
 from selfshot.solvers.recipe import Recipe
 from solvers.scripted import CHAT, TEMPLATE, Scripted, bodies, example, run, stub_task
@@ -76,7 +76,11 @@ def test_a_thought_is_the_context_of_a_search_where_greedy_fails(greedy, best, t
     Card(RankerSettings(), Prompting(), "m", None, Encoder({}, "", 0, 9)).write(ranker, {})
     monkeypatch.setattr(solver_module, "_scorer", lambda path: lambda pairs: [0.5] * len(pairs))
     recipe = Recipe(
-        "thought", ThoughtSearch(str(ranker), Prompting(), plain_search(TEMPLATE, LOCAL, 50, 99)), 1
+        "thought",
+        ThoughtSearch(
+            str(ranker), Prompting(), plain_search(TEMPLATE, LOCAL, Decoding(quota=50, max_tokens=99))
+        ),
+        1,
     )
     write_recipe(tmp_path / "recipe.json", recipe, None)
     backend, solver = Planned(*bodies(greedy)), read_recipe(tmp_path / "recipe.json")[0].solver

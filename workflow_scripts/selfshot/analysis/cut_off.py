@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from selfshot.analysis import words
 from selfshot.analysis.metrics import PASS_1
-from selfshot.analysis.statistics import compare
+from selfshot.analysis.statistics import Comparison, compare
 from selfshot.analysis.tables import Table
 from selfshot.evaluation.record import Arm
 from selfshot.evaluation.trials import Score
@@ -34,6 +34,11 @@ def warning(arm: Arm, against: Arm, setting: str = "max_tokens") -> str | None:
         if seen.verdict == mended.verdict:
             return None
     return f"Replies that were cut off or empty could explain this result: {_facts([arm, against], setting)}"
+
+
+def is_sound_gain(comparison: Comparison, arm: Arm, against: Arm) -> bool:
+    """A gain that such replies cannot explain: the only kind to recommend."""
+    return comparison.verdict == "gain" and not warning(arm, against)
 
 
 def lone_warning(arm: Arm, setting: str) -> str | None:

@@ -1,12 +1,13 @@
 """Run solvers side by side, so that their requests share batches, and count what each one spends."""
 
-import re
+import ast
 import reprlib
 import sys
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from selfshot.judge import Judge
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Outcome, Request, Sample
 from selfshot.problems import Problem, Task
+from selfshot.problems.statements import parse
 from selfshot.progress import Progress
 from selfshot.search.tree import TooLongError
 from selfshot.solvers.recipe import Recipe
@@ -24,7 +26,6 @@ from selfshot.solvers.solver import Check, Program, Steps
 T = TypeVar("T")
 Assignment = tuple[Recipe, Task]
 HELD_NODES = 100  # that a search is allowed in the cache, besides its prompt at 3 characters a token
-_IMPORT = re.compile(r"^[ \t]*(?:import|from) +(\w+)", re.M)
 
 
 def solve(
@@ -81,9 +82,21 @@ def _generate_what_fits(
 
 def _posed(task: Task, check: Check) -> Problem:
     """Importing a package such as pandas can take longer than a check's own limit."""
-    is_plain = sys.stdlib_module_names.issuperset(_IMPORT.findall(check.program))
+    is_plain = not _imports_package(check.program)
     limit = min(task.time_limit, check.time_limit) if check.time_limit and is_plain else task.time_limit
     return Problem(**vars(replace(task, time_limit=limit)), tests=check.example.tests)
+
+
+@lru_cache(maxsize=1)  # a program's checks come together
+def _imports_package(program: str) -> bool:
+    tree = parse(program) if "import" in program else None
+    modules = []
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules.append("" if node.level else node.module or "")
+    return any(module.partition(".")[0] not in sys.stdlib_module_names for module in modules)
 
 
 def generate_all(

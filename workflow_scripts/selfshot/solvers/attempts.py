@@ -18,6 +18,7 @@ class Attempts:
         self.greedy: Program | None = None
         self._task, self._time_limit = task, time_limit
         self._seen: set[str] = set()
+        self._asked = _asked(task)
 
     def add(self, programs: list[Program]) -> Steps[None]:
         if programs and self.greedy is None:
@@ -50,7 +51,7 @@ class Attempts:
     def _is_sound(self, program: Program) -> bool:
         if not compiles(program.text) or not (statements := split(program.text)):
             return False
-        return all(self._defines(program, statements, name) for name in _asked(self._task))
+        return all(self._defines(program, statements, name) for name in self._asked)
 
     def _defines(self, program: Program, statements: Sequence[Statement], name: str) -> bool:
         for statement in reversed(statements):

@@ -17,10 +17,7 @@ VOTERS = 4  # passers that agreement collects
 
 def menu(template: Template, capabilities: Capabilities, given: Decoding | None = None) -> list[Recipe]:
     """Those that did best on MBPP's training problems come first."""
-    given = given or Decoding(quota=300)
-    decoding = Decoding(
-        quota=given.quota, distance=given.distance, max_tokens=given.max_tokens, seed=given.seed
-    )
+    decoding = _limits(given or Decoding(quota=300))
     best = _best(template, capabilities, decoding)
     solvers: dict[str, Solver] = {}
     if capabilities.logprobs:
@@ -41,9 +38,9 @@ def default_recipe(
     return Recipe("search", replace(best, time_limit=None), programs=1)
 
 
-def plain_search(template: Template, capabilities: Capabilities, quota: int, max_tokens: int) -> Searcher:
+def plain_search(template: Template, capabilities: Capabilities, given: Decoding) -> Searcher:
     """HPB as it is defined or, on a server, sampling."""
-    decoding = Decoding(quota=quota, max_tokens=max_tokens)
+    decoding = _limits(given)
     return Searcher(template, decoding) if capabilities.logprobs else _best(template, capabilities, decoding)
 
 
@@ -52,6 +49,11 @@ def most_written(capabilities: Capabilities, decoding: Decoding) -> int:
     if capabilities.logprobs:
         return decoding.quota + decoding.max_tokens
     return (1 + _served_samples(decoding.quota)) * decoding.max_tokens
+
+
+def _limits(given: Decoding) -> Decoding:
+    """What a recipe takes from the configuration. How it decodes is its own affair."""
+    return Decoding(quota=given.quota, distance=given.distance, max_tokens=given.max_tokens, seed=given.seed)
 
 
 def _best(template: Template, capabilities: Capabilities, decoding: Decoding) -> Searcher:

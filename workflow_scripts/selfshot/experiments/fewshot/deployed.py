@@ -31,14 +31,21 @@ class Deployed:
     recommended: bool | None = (
         None  # it beat the baseline on unseen problems; None where the file does not say
     )
+    added_tokens: float | None = None  # prompt tokens for each call, beyond the baseline's
 
     @staticmethod
     def of(
-        name: str, template: Template, backend: Backend, decoding: Decoding, inputs: Sequence[Task]
+        name: str,
+        template: Template,
+        backend: Backend,
+        decoding: Decoding,
+        inputs: Sequence[Task],
+        like: Task | None = None,
     ) -> "Deployed":
+        """The request stops as one for `like` does, or else for the first of `inputs`."""
         model = backend.settings
         sent = replace(decoding, method="greedy") if decoding.method == "hpb" else decoding
-        request = replace(template.request(inputs[0], sent), context=template.context)
+        request = replace(template.request(like or inputs[0], sent), context=template.context)
         body = deployed_body(model, request)
         if "seed" not in (model.request_options or {}):  # the run's own differs from sample to sample
             body.pop("seed", None)

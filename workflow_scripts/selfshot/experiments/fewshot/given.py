@@ -1,13 +1,18 @@
-"""Prompts that a user brings to be scored: another run's prompt.json, or text."""
+"""Prompts that a user brings to be scored: another run's prompt.json, messages in JSON or YAML, or text."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import yaml
 
 from selfshot.errors import SelfshotError
 from selfshot.experiments.fewshot.deployed import Deployed
 from selfshot.experiments.fewshot.record import Role
 from selfshot.files import digest
 from selfshot.problems import Task
+from selfshot.solvers.messages import chat_template
 from selfshot.solvers.prompts import PLACEHOLDER, Style, Template
 
 
@@ -22,15 +27,39 @@ class Given:
 
 
 def parse(text: str, name: str, style: Style) -> Given:
+    """A prompt that is to be compared with the style's own."""
+    prompt = read(text, name, style)
+    if (own := prompt.template.format) != style.format:
+        raise SelfshotError(f"{name} is in {own} format, so its baseline must be too: set `format={own}`.")
+    return prompt
+
+
+def read(text: str, name: str, style: Style) -> Given:
+    if (suffix := PurePath(name).suffix.lower()) not in (".json", ".jsonl", ".yaml", ".yml"):
+        return _from_text(text, name, style)
+    data = _loaded(text, name, suffix)
+    if isinstance(data, dict) and data.get("format") == "recipe":
+        raise SelfshotError(f"{name} is a recipe: give it as `recipe`, or give the prompt.json beside it.")
+    if not (suffix == ".json" and isinstance(data, dict) and "body" in data):
+        return Given(name, chat_template(data, name, style))
+    deployed = Deployed.parse(text, name)
+    hashes, functions = tuple(deployed.input_set.values()), tuple(deployed.functions.items())
+    return Given(name, deployed.template, hashes, functions, deployed.model)
+
+
+def _loaded(text: str, name: str, suffix: str) -> object:
+    try:
+        if suffix == ".jsonl":
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
+        # To this loader every scalar is text, as a message's `no` or `42` is.
+        return json.loads(text) if suffix == ".json" else yaml.load(text, yaml.BaseLoader)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise SelfshotError(f"{name} is not a prompt ({cause}): correct its syntax.") from error
+
+
+def _from_text(text: str, name: str, style: Style) -> Given:
     """Text stands in for the header or the system message; with a placeholder, for the whole question."""
-    if name.lower().endswith(".json"):
-        deployed = Deployed.parse(text, name)
-        if (own := "completion" if isinstance(deployed.template.context, str) else "chat") != style.format:
-            raise SelfshotError(
-                f"{name} is in {own} format, so its baseline must be too: set `format={own}`."
-            )
-        hashes, functions = tuple(deployed.input_set.values()), tuple(deployed.functions.items())
-        return Given(name, deployed.template, hashes, functions, deployed.model)
     trimmed = text.rstrip("\n")  # an editor may or may not have added a final newline
     if style.format == "chat":
         if PLACEHOLDER in text:
@@ -44,21 +73,24 @@ def parse(text: str, name: str, style: Style) -> Given:
 
 def unseen(prompts: Sequence[Given], problems: Iterable[Task]) -> list[Task]:
     """Leave out the problems that any of the prompts shows, or was selected on."""
+    if not (left := without_seen(prompts, problems)):
+        raise SelfshotError(
+            "Every problem is shown by one of `prompts` or selected it: score them on other problems."
+        )
+    return left
+
+
+def without_seen(prompts: Sequence[Given], problems: Iterable[Task]) -> list[Task]:
     selected_on = {key for prompt in prompts for key in prompt.selected_on}
     functions = {pair for prompt in prompts for pair in prompt.functions}
     shown = _squeezed("".join(prompt.template.text for prompt in prompts))
-    left = [
+    return [
         problem
         for problem in problems
         if digest(problem.statement) not in selected_on
         and (problem.task_id, problem.entry_point) not in functions
         and not any(_squeezed(text) in shown for text in (problem.prompt, problem.statement))
     ]
-    if not left:
-        raise SelfshotError(
-            "Every problem is shown by one of `prompts` or selected it: score them on other problems."
-        )
-    return left
 
 
 def _squeezed(text: str) -> str:

@@ -1,7 +1,8 @@
 """What `improve` found, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from selfshot.analysis import cut_off
 from selfshot.analysis.statistics import Comparison, compare_scores
 from selfshot.analysis.words import count, points
 from selfshot.evaluation.record import Arm
@@ -11,22 +12,24 @@ from selfshot.experiments.improve.record import Improvement
 from selfshot.experiments.improve.tables import counts
 from selfshot.files import digest
 from selfshot.problems import identity
+from selfshot.solvers.nearest import Nearest, NearestSearch
 
 VERDICTS = {"gain": "a gain", "loss": "a loss", "not distinguishable": "not distinguishable from none"}
 
 
 def answer(run: Improvement, primary: Comparison | None) -> Iterator[str]:
     problems, before = count(len(run.task_ids), "test problem"), _solved(run.baseline)
+    baseline = "your prompt" if run.prompt or run.made.budget else "greedy decoding"
     if primary is None:
         yield (
-            "Keep greedy decoding: no recipe solved more training problems. "
+            f"Keep {baseline}: no recipe solved more training problems. "
             f"It solves {before} of {problems}, for {_cost(run.baseline)} each."
         )
         return
-    advice = "" if primary.verdict == "gain" else "Keep greedy decoding for now. "
+    advice = "" if cut_off.is_sound_gain(primary, run.winner, run.baseline) else f"Keep {baseline} for now. "
     yield (
-        f'{advice}Greedy decoding solves {before} of {problems}, and the recipe "{run.winner.name}" solves '
-        f"{_solved(run.winner)}: {_difference(primary)}. "
+        f"{advice}{baseline.capitalize()} solves {before} of {problems}, and the recipe "
+        f'"{run.winner.name}" solves {_solved(run.winner)}: {_difference(primary)}. '
         f"It fixes {primary.better} and breaks {primary.worse}."
     )
     if primary.too_few:
@@ -39,6 +42,39 @@ def answer(run: Improvement, primary: Comparison | None) -> Iterator[str]:
                 f"examples, solves {_solved(arm)} for {_cost(arm)}. "
                 f"The recipe differs from it by {_difference(compare_scores(run.winner.scores, arm.scores))}."
             )
+
+
+def prompt_words(run: Improvement, compared: Mapping[str, Comparison]) -> Iterator[str]:
+    arm, _ = run.exported
+    if arm is not run.baseline:
+        added = f"{'adds' if run.added_tokens >= 0 else 'saves'} {abs(run.added_tokens):,.0f} prompt tokens"
+        yield f'prompt.json holds the prompt "{arm.name}", which {added} on each call.'
+    if arm not in (run.baseline, run.winner):
+        yield f"With one call for a problem it solves {_solved(arm)}: {_difference(compared[arm.name])}."
+    if isinstance(run.chosen.solver, Nearest | NearestSearch):
+        yield "The recipe's demonstrations differ by problem, so only recipe.json holds them."
+    if (rewrites := run.made.rewrites) and not rewrites.written and rewrites.before < rewrites.problems:
+        yield "No instruction was written: raise `making_tokens`, or rewrite with a longer context."
+    elif rewrites and 2 * rewrites.unusable > rewrites.written:
+        yield "Most rewritten instructions were cut off, empty or too long: see `rewrite_max_tokens`."
+    if run.made.verified == 0:
+        yield "No program passed its tests while prompts were made, so there is no demonstration to show."
+
+
+def making_words(run: Improvement) -> Iterator[str]:
+    made = run.made
+    yield (
+        f"Prompts were made from {count(len(made.problems), 'training problem')} that the race did not use, "
+        f"for {made.tokens:,} tokens of a budget of {made.budget:,}."
+    )
+    if rewrites := made.rewrites:
+        best = f"the best solved {rewrites.after}" if rewrites.after > rewrites.before else "none solved more"
+        yield (
+            f"Your instruction solved {rewrites.before} of {rewrites.problems}. Of "
+            f"{count(rewrites.written, 'rewritten one')}, {best}."
+        )
+    if made.verified:
+        yield f"Demonstrations came from the verified programs of {count(made.verified, 'problem')}."
 
 
 def caveats(run: Improvement, origin: Origin) -> Iterator[str]:
@@ -54,6 +90,8 @@ def caveats(run: Improvement, origin: Origin) -> Iterator[str]:
     problems, statements = [run.problems[name] for name in run.task_ids], set(origin.training.values())
     if seen := sum(identity(p) in origin.training or digest(p.statement) in statements for p in problems):
         yield f"The recipe was chosen on {seen} of these problems, which flatters it."
+    if run.known:
+        yield f"Left out, as your prompt shows or was chosen on them: {count(run.known, 'test problem')}."
     if origin.model != run.provenance.model:
         yield f"The recipe was chosen for another model, {origin.model}."
 

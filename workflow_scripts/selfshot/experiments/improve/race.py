@@ -8,12 +8,16 @@ from statistics import fmean, stdev
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.trials import Judged, Score
 from selfshot.problems import Task
+from selfshot.solvers.decode import Decode
+from selfshot.solvers.nearest import Pool
+from selfshot.solvers.prompts import Template
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.search import Searcher
 
 PILOT_SHARE = 1 / 3  # of the budget
 MARGIN = 1.5  # standard errors by which a recipe is clearly behind: three problems to none, or five to one
 DEEPEST = 4  # times the mean quota
+PLAIN_PROMPT = 200  # characters that are too few to count
 
 Standings = Mapping[str, Sequence[Score]]  # by recipe, in the menu's order: the baseline, then by preference
 
@@ -47,9 +51,12 @@ def solved(scores: Iterable[Score]) -> set[str]:
     return {score.task_id for score in scores if score.correct}
 
 
-def pilot_size(tasks: Sequence[Task], recipes: int, mean_quota: int, most_written: int, budget: int) -> int:
-    """Nothing is measured yet: a recipe is taken to read a statement three times, at 3 characters a token."""
-    reading = fmean(len(task.statement) for task in tasks)
+def pilot_size(
+    tasks: Sequence[Task], menu: Sequence[Recipe], mean_quota: int, most_written: int, budget: int
+) -> int:
+    """Nothing is measured yet: a recipe is taken to read a prompt three times, at 3 characters a token."""
+    recipes = len(menu)
+    reading = fmean(len(task.statement) for task in tasks) + fmean(map(_prompt_length, menu))
     cost, worst = recipes * (reading + mean_quota), recipes * (reading + most_written)
     if cost > budget:
         raise SelfshotError(
@@ -78,14 +85,16 @@ def winner(race: Standings) -> str:
 
 
 def entrants(menu: Sequence[Recipe], race: Standings, mean_quota: int) -> list[Entrant]:
-    """The winner, then the best by HPB and the best by sampling, each with the quota that it can afford."""
+    """The winner, the best plain HPB and sampling, and the best prompt, each with a quota it can afford."""
     searches = {recipe.name: recipe.solver for recipe in menu if isinstance(recipe.solver, Searcher)}
     names = [winner(race)]
+    plain = {name: each for name, each in searches.items() if name.rpartition(" + ")[0] not in race}
     for method in ("hpb", "sampling"):
-        rivals = {name: race[name] for name, each in searches.items() if each.decoding.method == method}
+        rivals = {name: race[name] for name, each in plain.items() if each.decoding.method == method}
         if rivals and names[0] not in rivals:
             ran = _longest(rivals)
             names.append(max(ran, key=lambda name: len(solved(ran[name]))))
+    names = list(dict.fromkeys([*names, *_best_prompt(menu, race, names[0])]))
     has_quota = {name for name, search in searches.items() if search.decoding.samples is None}
     return [Entrant(n, affordable(race[n], mean_quota) if n in has_quota else None) for n in names]
 
@@ -97,6 +106,26 @@ def affordable(scores: Sequence[Score], mean_quota: int) -> int:
     exhausted = max(sum(passes >= mean_quota for passes in spent), 1) / len(spent)
     more = max(mean_quota - fmean(spent) - spare, 0) / exhausted
     return min(mean_quota + int(more), DEEPEST * mean_quota)
+
+
+def _best_prompt(menu: Sequence[Recipe], race: Standings, winner: str) -> list[str]:
+    """Of those that are the same for every problem: the winner's, or else the furthest ahead of greedy."""
+    baseline, *others = menu
+    gains = {}
+    for name in (recipe.name for recipe in others if type(recipe.solver) is Decode):
+        if name in (winner, winner.rpartition(" + ")[0]):
+            return [name]
+        ran = {score.task_id for score in race[name]}
+        gains[name] = len(solved(race[name])) - len(solved(race[baseline.name]) & ran)
+    return [name for name in sorted(gains, key=lambda name: -gains[name])[:1] if gains[name] > 0]
+
+
+def _prompt_length(recipe: Recipe) -> float:
+    template, pool = getattr(recipe.solver, "template", None), getattr(recipe.solver, "pool", None)
+    length: float = len(template.text) if isinstance(template, Template) else 0
+    if isinstance(pool, Pool):
+        length += pool.shots * fmean(len(shot.statement + shot.text) for shot in pool.solved)
+    return max(0, length - PLAIN_PROMPT)
 
 
 def _longest(race: Standings) -> Standings:

@@ -13,13 +13,17 @@ from selfshot.experiments.brainstorm.card import Card
 from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
 from selfshot.files import FORMAT_VERSION, read_text, require_version, write_json
 from selfshot.solvers.decode import Decode
+from selfshot.solvers.nearest import Nearest, NearestSearch
 from selfshot.solvers.prompts import Template
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.repair import Repair
 from selfshot.solvers.search import Searcher
 from selfshot.solvers.solver import Solver
 
-BUILT_IN: dict[str, type] = {"decode": Decode, "search": Searcher, "repair": Repair, "thought": ThoughtSearch}
+BUILT_IN: dict[str, type] = {
+    **{"decode": Decode, "search": Searcher, "repair": Repair, "thought": ThoughtSearch},
+    **{"nearest": Nearest, "nearest search": NearestSearch},
+}
 
 
 @dataclass(frozen=True)

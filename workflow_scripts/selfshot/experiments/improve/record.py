@@ -7,9 +7,12 @@ from statistics import fmean
 
 from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_recipe
 from selfshot.evaluation.trials import Judged
+from selfshot.experiments.fewshot.given import Given
+from selfshot.experiments.improve.made import Made
 from selfshot.experiments.improve.race import Standings
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem, shown_share
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.recipe import Recipe
 
 
@@ -26,6 +29,9 @@ class Improvement:
     budget: int
     source: str  # of the training problems
     overlapping: int
+    made: Made
+    prompt: Given | None  # the user's
+    known: int  # test problems that were left out, as it had seen them
 
     @cached_property
     def trials(self) -> Mapping[str, Sequence[Judged]]:
@@ -51,6 +57,17 @@ class Improvement:
     @property
     def winner(self) -> Arm:
         return self.arms[self.chosen.name]
+
+    @property
+    def exported(self) -> tuple[Arm, Decode]:
+        """The prompt that was tested alone and is the same for every problem. Without one, the baseline."""
+        return [(self.arms[r.name], r.solver) for r in self.recipes if type(r.solver) is Decode][-1]
+
+    @property
+    def added_tokens(self) -> float:
+        """The prompt tokens that it adds to a call."""
+        pairs = zip(self.exported[0].scores, self.baseline.scores, strict=True)
+        return round(fmean(new.prompt_tokens - old.prompt_tokens for new, old in pairs), 1)
 
     @property
     def evaluation(self) -> Evaluation:

@@ -1,9 +1,13 @@
 """The settings of `improve`."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from selfshot.experiments.brainstorm.settings import Sources
-from selfshot.settings import Settings, same_as, setting
+from selfshot.models.settings import ModelSettings
+from selfshot.settings import Settings, declared, same_as, setting
+
+_KEY_VARIABLE = declared(ModelSettings)["api_key_env"][1]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,41 @@ class Improving(Settings):
     recipe: str | None = setting(
         None,
         "A recipe.json, or the name of one of the race's recipes, to test on all the problems with no race.",
+    )
+
+    prompt: tuple[str | dict[str, str], ...] = setting(
+        (),
+        "Your production prompt, as the baseline: a file as `prompts` takes, or a list of messages.",
+        expected="a file, or a list of messages that each have a `role` and its `content`",
+    )
+    shots: int = setting(
+        0,
+        "Race prompts with this many of the model's verified programs: chosen ones, and the nearest.",
+        minimum=0,
+        maximum=16,
+    )
+    rewrite: bool = setting(
+        False, "Race an instruction that is rewritten from failing programs. It needs the `gepa` extra."
+    )
+    race: Literal["all", "prompts", "instruction"] = setting(
+        "all",
+        "`prompts` races only the prompts of `shots` and `rewrite`, with one call for a problem. "
+        "`instruction` rewrites the instruction, and races only that.",
+    )
+    making_tokens: int = setting(
+        300_000, "The prompt and written tokens that making prompts may spend, before the race.", minimum=1
+    )
+    rewrite_model: str | None = setting(None, "The model that rewrites. With null, `model`.", minLength=1)
+    rewrite_base_url: str | None = setting(None, "That model's server. With null, it is where `model` is.")
+    rewrite_api_key_env: str | None = setting(
+        None,
+        "The environment variable that holds its key. With null, `api_key_env`, or on another server "
+        "`OPENAI_API_KEY`.",
+        **{name: _KEY_VARIABLE[name] for name in ("pattern", "writeOnly", "expected")},
+    )
+    rewrite_request_options: dict[str, Any] | None = setting(None, "Its `request_options`.")
+    rewrite_max_tokens: int = setting(
+        1024, "The length at which its reply is cut off, and dropped. Reasoning counts.", minimum=1
     )
 
 

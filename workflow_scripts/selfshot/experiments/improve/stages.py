@@ -4,14 +4,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from selfshot.analysis.outputs import result_files
+from selfshot.errors import SelfshotError
 from selfshot.evaluation.record import Provenance
 from selfshot.evaluation.solving import Assignment
 from selfshot.evaluation.trials import Judged
 from selfshot.experiments.brainstorm.card import Card
 from selfshot.experiments.brainstorm.settings import Sources
 from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
+from selfshot.experiments.fewshot import given
+from selfshot.experiments.fewshot.given import Given
 from selfshot.experiments.improve import race
-from selfshot.experiments.improve.division import DividedProblems
+from selfshot.experiments.improve.bench import Bench
+from selfshot.experiments.improve.division import DividedProblems, set_aside
+from selfshot.experiments.improve.made import Made
+from selfshot.experiments.improve.making import Making
 from selfshot.experiments.improve.race import Entrant
 from selfshot.experiments.improve.recipes import Origin, own_recipe, parse_recipe
 from selfshot.experiments.improve.record import Improvement
@@ -19,9 +25,10 @@ from selfshot.experiments.improve.settings import Dividing, Improving
 from selfshot.experiments.preflight import Screening, find_broken, fitting
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding, Request
-from selfshot.problems import Task
+from selfshot.problems import Task, extraction
 from selfshot.solvers import menu as recipes
 from selfshot.solvers.decode import Decode
+from selfshot.solvers.messages import chat_template
 from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe
 from selfshot.workflow.publication import ReportStage
@@ -29,7 +36,7 @@ from selfshot.workflow.run import JudgeSetup, Run
 from selfshot.workflow.stage import Plan, Stage, TrialStage
 
 FILES = [
-    *("recipe.json", "samples/chosen.jsonl", "samples/baseline.jsonl"),
+    *("recipe.json", "prompt.json", "samples/chosen.jsonl", "samples/baseline.jsonl"),
     *("verified/training.jsonl", "verified/test.jsonl"),
     *result_files(["recipes", "changes", "race"], ["solved"]),
 ]
@@ -41,6 +48,8 @@ class DividedTasks:
     training: list[Task]
     source: str  # of the training problems
     overlapping: int
+    making: tuple[Task, ...] = ()  # training problems that make prompts, and are not raced on
+    known: int = 0  # test problems that are left out, as the user's prompt shows them or was selected on them
 
 
 class ImprovePlan(Plan):
@@ -50,7 +59,10 @@ class ImprovePlan(Plan):
         sources, dividing = run.settings(Sources), run.settings(Dividing)
         self.screening, self.style = run.settings(Screening), style.used
         self.mean_quota, self.budget = settings.mean_quota, settings.race_tokens
-        self.baseline = Decode(self.style.template(), Decoding("greedy", max_tokens=decoding.max_tokens))
+        self.prompt, self.making = self._prompt(settings), Making.of(run)
+        self.makes_prompts = self.making is not None
+        template = self.prompt.template if self.prompt else self.style.template()
+        self.baseline = Decode(template, Decoding("greedy", max_tokens=decoding.max_tokens))
         self.menu = [Recipe("greedy", self.baseline, programs=1)]
         self.provenance = run.provenance(self.screening, style, settings, dividing)
         self.provenance.configuration.update(max_tokens=decoding.max_tokens, seed=decoding.seed)
@@ -59,6 +71,7 @@ class ImprovePlan(Plan):
         )
         model = run.backend.settings
         self.origin = Origin(model.model, model.revision, run.backend.capabilities.remote)
+        self.made: Stage | Made = Made()
         self.pilot: Stage | list[Judged] = []
         self.final: Stage | list[Judged] = []
         self.entrants: Stage | list[Entrant]
@@ -68,22 +81,32 @@ class ImprovePlan(Plan):
         rivals = self._rivals(settings, searching)
         if settings.recipe:
             named = [(each, None) for each in rivals if each.name.lower() == settings.recipe.lower()]
-            given, origin = named[0] if named else parse_recipe(run.text(settings.recipe), settings.recipe)
-            given = replace(given, name="given") if given.name == self.menu[0].name else given
+            recipe, origin = named[0] if named else parse_recipe(run.text(settings.recipe), settings.recipe)
+            recipe = replace(recipe, name="given") if recipe.name == self.menu[0].name else recipe
             self.origin = origin or self.origin
-            self.menu, self.entrants = [*self.menu, given], [Entrant(given.name)]
+            self.menu, self.entrants = [*self.menu, recipe], [Entrant(recipe.name)]
             self.problems = DividedProblems(run.problems, [], None)
             self.posed = Stage(self, pose, "improve_pose")
         else:
-            self.menu += rivals
+            self.menu += rivals if settings.race == "all" else []
             validation, training = sources.sets(run)
             self.problems = DividedProblems(run.problems, [*training, *validation], dividing)
             self.posed = Stage(self, pose, "improve_pose")
+            if self.making:
+                self.made = Stage(self, make, "improve_make", (), extraction.METHOD_VERSION)
             self.pilot = TrialStage(self, pilot, "improve_pilot")
             self.final = TrialStage(self, final, "improve_final")
             self.entrants = Stage(self, choose, "improve_choose")
         self.tested = TrialStage(self, test, "improve_test")
         self.report = ReportStage(self, render, "improve", FILES)
+
+    def _prompt(self, settings: Improving) -> Given | None:
+        match settings.prompt:
+            case ():
+                return None
+            case (str(path),):
+                return replace(given.read(self.run.text(path), path, self.style), name="prompt")
+        return Given("prompt", chat_template(settings.prompt, "`prompt`", self.style))
 
     def _rivals(self, settings: Improving, decoding: Decoding) -> list[Recipe]:
         template, can = self.baseline.template, self.backend.capabilities
@@ -91,13 +114,19 @@ class ImprovePlan(Plan):
         if settings.thought_ranker:
             path = Path(settings.thought_ranker).expanduser().absolute()
             card, _ = Card.read_trained(path)
-            search = recipes.plain_search(template, can, decoding.quota, decoding.max_tokens)
+            search = recipes.plain_search(template, can, decoding)
             rivals.append(Recipe("thought", ThoughtSearch(str(path), card.prompting, search), 1))
         return rivals + [own_recipe(name, template) for name in dict.fromkeys(settings.solvers)]
 
 
 def pose(
-    problems: DividedProblems, judge: JudgeSetup, backend: Backend, screening: Screening, baseline: Decode
+    problems: DividedProblems,
+    judge: JudgeSetup,
+    backend: Backend,
+    screening: Screening,
+    baseline: Decode,
+    prompt: Given | None,
+    makes_prompts: bool,
 ) -> DividedTasks:
     """Checking the problems, and dividing them into training and test."""
 
@@ -113,41 +142,84 @@ def pose(
     )
     training = [p.task for name, p in division.training.items() if name not in unusable]
     training = fitting(backend, training, replace(screening, skip_unfit=True), requests)
-    return DividedTasks(tested, training, division.source, division.overlapping)
+    posed = DividedTasks(tested, training, division.source, division.overlapping)
+    posed = _without_seen(posed, prompt) if prompt else posed
+    if not makes_prompts:
+        return posed
+    racing, making = set_aside(posed.training)
+    return replace(posed, training=racing, making=tuple(making))
+
+
+def _without_seen(posed: DividedTasks, prompt: Given) -> DividedTasks:
+    """Problems that only selected the prompt may train again: they favour the baseline, and no rival."""
+    tested = given.without_seen([prompt], posed.test)
+    training = given.without_seen([Given(prompt.name, prompt.template)], posed.training)
+    if not tested or (posed.training and not training):
+        raise SelfshotError(
+            f"Every {'training' if tested else 'test'} problem is shown by `prompt` or selected it: "
+            "give other problems."
+        )
+    return replace(posed, test=tested, training=training, known=len(posed.test) - len(tested))
+
+
+def make(
+    problems: DividedProblems,
+    judge: JudgeSetup,
+    backend: Backend,
+    posed: DividedTasks,
+    baseline: Decode,
+    making: Making,
+) -> Made:
+    """Making prompts from training problems."""
+    known = problems.load()
+    own = {task.task_id: known[task.task_id] for task in posed.making}
+    longest = sorted([*posed.test, *posed.training, *posed.making], key=lambda task: -len(task.statement))
+    with judge.open(problems.origins()) as opened:
+        return making.make(Bench(backend, opened, own, baseline.decoding, longest[:3]), baseline.template)
 
 
 def pilot(
-    posed: DividedTasks, menu: list[Recipe], mean_quota: int, most_written: int, budget: int
+    posed: DividedTasks, menu: list[Recipe], made: Made, mean_quota: int, most_written: int, budget: int
 ) -> list[Assignment]:
     """Racing every recipe on a few training problems."""
-    size = race.pilot_size(posed.training, len(menu), mean_quota, most_written, budget)
+    menu = made.joining(menu)
+    size = race.pilot_size(posed.training, menu, mean_quota, most_written, budget)
     return [(recipe, task) for task in posed.training[:size] for recipe in menu]
 
 
-def final(posed: DividedTasks, menu: list[Recipe], pilot: list[Judged], budget: int) -> list[Assignment]:
+def final(
+    posed: DividedTasks, menu: list[Recipe], made: Made, pilot: list[Judged], budget: int
+) -> list[Assignment]:
     """Racing the recipes that are not clearly behind on more training problems."""
+    menu = made.joining(menu)
     standings = race.standings(menu, pilot)
     finalists, start = race.finalists(standings), len(standings[menu[0].name])
     tasks = posed.training[start : start + race.final_size(standings, finalists, budget)]
     return [(recipe, task) for task in tasks for recipe in menu if recipe.name in finalists]
 
 
-def choose(menu: list[Recipe], pilot: list[Judged], final: list[Judged], mean_quota: int) -> list[Entrant]:
+def choose(
+    menu: list[Recipe], made: Made, pilot: list[Judged], final: list[Judged], mean_quota: int
+) -> list[Entrant]:
     """Choosing the recipe."""
+    menu = made.joining(menu)
     return race.entrants(menu, race.standings(menu, pilot + final), mean_quota)
 
 
-def test(posed: DividedTasks, menu: list[Recipe], entrants: list[Entrant]) -> list[Assignment]:
+def test(posed: DividedTasks, menu: list[Recipe], made: Made, entrants: list[Entrant]) -> list[Assignment]:
     """Solving the test problems."""
-    return [(recipe, task) for recipe in _tested(menu, entrants) for task in posed.test]
+    return [(recipe, task) for recipe in _tested(made.joining(menu), entrants) for task in posed.test]
 
 
 def render(
     folder: Path,
     problems: DividedProblems,
     posed: DividedTasks,
+    backend: Backend,
     style: Style,
+    prompt: Given | None,
     menu: list[Recipe],
+    made: Made,
     entrants: list[Entrant],
     pilot: list[Judged],
     final: list[Judged],
@@ -160,6 +232,7 @@ def render(
     from selfshot.experiments.improve.report import publish  # its libraries are slow to import
 
     known, task_ids = problems.load(), [task.task_id for task in posed.test]
+    menu = made.joining(menu)
     improvement = Improvement(
         provenance.completed(known, task_ids),
         known,
@@ -172,8 +245,11 @@ def render(
         budget,
         posed.source,
         posed.overlapping,
+        made,
+        prompt,
+        posed.known,
     )
-    publish(improvement, origin, style, folder)
+    publish(improvement, origin, style, backend, folder)
 
 
 def _tested(menu: list[Recipe], entrants: list[Entrant]) -> list[Recipe]:

@@ -1,0 +1,149 @@
+"""An instruction rewritten from failing programs and their errors. The `gepa` package does the search."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gepa
+from gepa.core.adapter import EvaluationBatch, ProposalFn
+from gepa.strategies.instruction_proposal import InstructionProposalSignature as Proposal
+
+from selfshot.evaluation.trials import Judged
+from selfshot.experiments.improve.bench import Bench, has_passed
+from selfshot.experiments.improve.made import Rewrites
+from selfshot.experiments.preflight import fits
+from selfshot.models.backend import Backend
+from selfshot.models.requests import Decoding, Message, Request
+from selfshot.problems import Task
+from selfshot.problems.replies.reasoning import without_reasoning
+from selfshot.solvers.prompts import Template
+
+log = logging.getLogger(__name__)
+
+PART = "instruction"
+FULL_TRIALS = 10  # of an instruction on all the problems that score it: they are as many as that pays for
+MOST_ROUNDS = 100  # a round of known trials costs nothing, so the budget alone may never end the search
+SHOWN_CHARACTERS = 1200  # of a statement, or of a reply
+
+Trace = tuple[Task, Judged]
+Records = Mapping[str, Sequence[Mapping[str, Any]]]
+
+
+def rewrite(
+    bench: Bench, template: Template, rewriter: Backend, decoding: Decoding
+) -> tuple[Template, Rewrites]:
+    """The template with the instruction that solved most, which is its own unless another solved more."""
+    size = max(3, bench.left // (FULL_TRIALS * bench.price(template)))
+    scoring, rest = bench.tasks[:size], bench.tasks[size:]
+    adapter = _Adapter(bench, template, rewriter, decoding)
+    result: gepa.GEPAResult[None, int] = gepa.optimize(
+        {PART: template.instruction},
+        trainset=rest if len(rest) >= size else bench.tasks,
+        valset=scoring,
+        adapter=adapter,
+        stop_callbacks=adapter.is_done,
+        logger=adapter,
+        seed=decoding.seed,
+    )
+    if adapter.error:
+        raise adapter.error
+    before, after = (round(result.val_aggregate_scores[i] * len(scoring)) for i in (0, result.best_idx))
+    best = template.instructed(result.candidates[result.best_idx][PART])
+    return best, Rewrites(len(bench.asked), adapter.unusable, len(scoring), before, after)
+
+
+class _Adapter:
+    """gepa's adapter, logger and stopper. It keeps no state on disk: the store replays a search."""
+
+    def __init__(self, bench: Bench, template: Template, rewriter: Backend, decoding: Decoding) -> None:
+        self._bench, self._template, self._rewriter, self._decoding = bench, template, rewriter, decoding
+        self.propose_new_texts: ProposalFn | None = self._propose
+        self.error: Exception | None = None
+        self.unusable, self._is_spent = 0, False
+
+    def evaluate(
+        self, batch: list[Task], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Trace, None]:
+        """A trial that the budget does not pay for fails, so no instruction gains by it."""
+        tried = self._bench.run(self._template.instructed(candidate[PART]), batch)
+        self._is_spent |= any(task.task_id not in tried for task in batch)
+        scores = [float(task.task_id in tried and has_passed(tried[task.task_id])) for task in batch]
+        traces = None if self._is_spent else [(task, tried[task.task_id]) for task in batch]
+        return EvaluationBatch([None] * len(batch), scores, traces)
+
+    def make_reflective_dataset(
+        self,
+        candidate: dict[str, str],
+        eval_batch: EvaluationBatch[Trace, None],
+        components_to_update: list[str],
+    ) -> Records:
+        return {PART: [_record(*trace) for trace in eval_batch.trajectories or ()]}
+
+    def is_done(self, gepa_state: Any) -> bool:
+        is_perfect = max(gepa_state.program_full_scores_val_set) == 1
+        return bool(self._is_spent or self.error or is_perfect or gepa_state.i + 1 >= MOST_ROUNDS)
+
+    def log(self, message: str) -> None:
+        log.debug("%s", message)
+
+    def _propose(
+        self, candidate: dict[str, str], reflective_dataset: Records, components_to_update: list[str]
+    ) -> dict[str, str]:
+        """gepa would log an error here and go on, and a refused key would pass for a fruitless search."""
+        try:
+            text = self._rewritten(candidate[PART], reflective_dataset[PART])
+        except Exception as error:
+            self.error = error
+            return {}
+        return {PART: text} if text else {}
+
+    def _rewritten(self, instruction: str, records: Sequence[Mapping[str, Any]]) -> str:
+        asked = Proposal.prompt_renderer(
+            {"current_instruction_doc": instruction, "dataset_with_feedback": records}
+        )
+        name = f"rewrite {len(self._bench.asked) + 1}"
+        request = Request(name, (Message("user", str(asked)),), "none", self._decoding)
+        if not fits(self._rewriter, [request]):
+            self.unusable += 1
+            return ""
+        if (outcome := self._bench.ask(self._rewriter, request)) is None:
+            self._is_spent = True
+            return ""
+        reply = "".join(without_reasoning(s.completion) for s in outcome.samples if not s.truncated)
+        text = Proposal.output_extractor(reply.strip())["new_instruction"]
+        is_usable = bool(text) and self._bench.fits(self._template.instructed(text))
+        self.unusable += not is_usable
+        log.info(
+            "Instruction %d is written, and %d tokens are left.", len(self._bench.asked), self._bench.left
+        )
+        return text if is_usable else ""
+
+
+def _record(task: Task, trial: Judged) -> dict[str, str]:
+    reply = "".join(sample.completion for sample in trial.outcome.samples)
+    return {
+        "Inputs": _clipped(task.statement),
+        "Generated Outputs": _clipped(without_reasoning(reply)),
+        "Feedback": _feedback(trial),
+    }
+
+
+def _feedback(trial: Judged) -> str:
+    if has_passed(trial):
+        return "The program passed all its tests."
+    if not trial.verdicts or trial.outcome.samples[0].truncated:
+        return "The reply was cut off for its length, and failed."
+    verdict = trial.verdicts[0]
+    facts = {
+        "Test": verdict.test,
+        "Expected": verdict.expected,
+        "Got": verdict.actual,
+        "Error": verdict.detail,
+    }
+    known = (f"{label}: {_clipped(text)}" for label, text in facts.items() if text)
+    return "\n".join([f"The program failed: {verdict.result}.", *known])
+
+
+def _clipped(text: str) -> str:
+    half = SHOWN_CHARACTERS // 2
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
