@@ -3,8 +3,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+RECENT = import sys; assert sys.version_info >= (3, 11)
 
-.PHONY: run quick test lint
+.PHONY: run quick test lint environment
 
 # --resources comes first, since it would take a target in ARGS for one more resource.
 run: .venv/installed
@@ -23,15 +24,22 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile rules
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Until an installation has worked, .venv is pointed at PYTHON again if that was named or .venv's own is unfit.
+environment:
+	@if ! $(BIN)/python -c '$(RECENT); import pip' 2>/dev/null || \
+	    { [ '$(origin PYTHON)' != file ] && [ ! -e .venv/installed ]; }; then \
+	    $(PYTHON) -c '$(RECENT)' 2>/dev/null || \
+	        { echo "selfshot needs Python 3.11 or later: name one, as in 'make run PYTHON=python3.12'." >&2; exit 1; }; \
+	    rm -f $(BIN)/python $(BIN)/python3* .venv/installed .venv/installed-dev; \
+	    $(PYTHON) -m venv .venv; \
+	fi
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt | environment
 	@echo "Installing selfshot into .venv, which takes a few minutes."
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: pyproject.toml constraints.txt | environment
 	@echo "Installing selfshot and its test tools into .venv, which takes a few minutes."
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/installed

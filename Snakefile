@@ -61,5 +61,9 @@ rule brainstorm:
         launch.published(PLANS, "brainstorm"),
 
 
+onstart:
+    launch.stop_promptly(workflow)  # again, since the scheduler has set its own handler
+
+
 onsuccess:
     launch.finish(workflow, PLANS)

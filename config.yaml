@@ -28,5 +28,5 @@ candidates: 8
 seed: 0
 
 results: results
-# Jobs for each stage: set it to the number of cores or GPUs that you will use.
-shards: 2
+# Jobs for each stage. auto takes as many as the GPUs, or else the cores and memory, that the run is given.
+shards: auto

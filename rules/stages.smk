@@ -26,9 +26,9 @@ for stage, needs in [(PLANS.stages[name], needs) for name, needs in RULES.items(
         localrule: needs is DOWNLOAD_JOB
         conda:
             "../envs/selfshot.yaml"
-        threads: RUN.backend.settings.threads if "gpu" in needs else 1
+        threads: needs.get("threads", 1)
         resources:
-            **needs,
+            **launch.resources(needs),
         params:
             folder=lambda _, stage=stage: stage.folder.name,
             part=lambda wildcards: wildcards.get("shard", "0"),
@@ -50,8 +50,9 @@ rule validate:
         f"{ANY_STAGE}/validate-{{shard}}.benchmark.tsv"
     conda:
         "../envs/selfshot.yaml"
+    threads: SHARD_JUDGE_JOB["threads"]
     resources:
-        **JUDGE_JOB,
+        **launch.resources(SHARD_JUDGE_JOB),
     message:
         "Judging the samples of {wildcards.stage} (part {wildcards.shard})"
     shell:

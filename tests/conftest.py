@@ -1,3 +1,4 @@
+import compileall
 import os
 import shutil
 import socket
@@ -22,11 +23,26 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 # Started first, so that the workers end together.
-LONGEST = ["test_experiment.py", "test_served.py", "test_target.py", "test_faults.py", "test_hpb.py"]
+LONGEST = [
+    ROOT / "tests" / name
+    for name in (
+        "workflow/test_experiment.py",
+        "brainstorm/test_target.py",
+        "workflow/test_served.py",
+        "engine/test_hpb.py",
+        "workflow/test_faults.py",
+    )
+]
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, each of some hundred jobs would compile the package anew."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(ROOT / "workflow_scripts", quiet=2)
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
+    items.sort(key=lambda item: [*LONGEST, item.path].index(item.path))
 
 
 @pytest.fixture(scope="session")

@@ -19,9 +19,10 @@ from selfshot.evaluation.record import arm_of
 from selfshot.evaluation.trials import Judged
 from selfshot.experiments.brainstorm.study import JudgedProgram
 from selfshot.files import read_records
+from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer
 from workflow.killing import kill_in_each_stage
-from workflow.running import contents
+from workflow.running import contents, run_here
 
 pytestmark = pytest.mark.slow
 
@@ -194,6 +195,8 @@ def test_a_run_killed_in_each_stage_ends_with_the_same_tables(served, tmp_path):
     folder = served[0]
     for file in [*folder.glob("*.jsonl"), folder / "settings.json"]:
         shutil.copy(file, tmp_path)
+    (fetched,) = folder.glob(".selfshot/fetch_ranker-*")  # it keeps nothing, and importing torch is slow
+    shutil.copytree(fetched, tmp_path / fetched.relative_to(folder))
     hit = kill_in_each_stage(tmp_path, "brainstorm", "--configfile", "settings.json")
     assert {"brainstorm_think", "brainstorm_train", "brainstorm_final", "publish"} < set(hit)
     tables = "results/brainstorm/tables"
@@ -241,7 +244,7 @@ def test_solve_ranks_thoughts_for_a_new_problem_and_prints_a_program_that_passes
 
 
 @pytest.mark.real_model
-def test_the_real_model_with_nothing_to_train_on_still_finishes_and_says_so(tmp_path):
+def test_the_real_model_with_nothing_to_train_on_still_finishes_and_says_so(tmp_path, monkeypatch):
     rows = [
         {
             "task_id": name,
@@ -255,8 +258,9 @@ def test_the_real_model_with_nothing_to_train_on_still_finishes_and_says_so(tmp_
     rows[2]["test"] = "def check(f):\n    assert f(6, 3) == 'what no model would guess'\n"
     (tmp_path / "problems.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     sizes = {"thoughts": 2, "programs_per_thought": 1, "programs_per_method": 2, "thought_tokens": 8}
-    finished = selfshot_run(tmp_path, problems="problems.jsonl", program_tokens=56, shards=1, **sizes)
-    assert finished.returncode == 0, finished.stderr
+    monkeypatch.chdir(tmp_path)
+    run = Run({"problems": "problems.jsonl", "program_tokens": 56, "shards": 1, **sizes})
+    run_here(run, "render_brainstorm").publish(0)
     summary = json.loads((tmp_path / "results/brainstorm/summary.json").read_text())
     assert "training data is empty" in summary["answer"] and summary["primary"] is None
     rows = summary["tables"]["methods"]

@@ -15,25 +15,26 @@ WAYS = [
     lambda pid: os.kill(pid, signal.SIGKILL),  # Snakemake alone, which orphans its jobs
     lambda pid: os.killpg(pid, signal.SIGINT),  # Ctrl-C
     lambda pid: os.killpg(pid, signal.SIGKILL),
+    lambda pid: os.kill(pid, signal.SIGTERM),  # docker stop
 ]
 
 
-def kill_in_each_stage(folder, *arguments, seed=0):
+def kill_in_each_stage(folder, *arguments, spared=(), seed=0):
     """Return the stages that were hit, once a run has finished."""
     hit, dice = [], random.Random(seed)
     command = [sys.executable, "-m", "selfshot", "run", *arguments, "--cores", "1"]
     for kill in itertools.cycle(WAYS):
         with (folder / "console.txt").open("w") as console:
             run = psutil.Popen(
-                command, cwd=folder, stdout=console, stderr=subprocess.STDOUT, preexec_fn=_as_in_a_terminal
+                command, cwd=folder, stdout=console, stderr=subprocess.STDOUT, preexec_fn=as_in_a_terminal
             )
-        if not (found := _next_stage(run, hit)):
+        if not (found := _next_stage(run, [*hit, *spared])):
             assert run.wait() == 0, (hit, (folder / "console.txt").read_text())
             return hit
         stage, job = found
         hit.append(stage)
-        # Jobs last from half a second to ten. One that ends first is hit as Snakemake records it.
-        deadline = time.monotonic() + 0.1 * 100 ** dice.random()
+        # Most jobs last under a second. One that ends first is hit as Snakemake records it.
+        deadline = time.monotonic() + 0.1 * 30 ** dice.random()
         while time.monotonic() < deadline and _alive(job):
             time.sleep(0.01)
         family = [run, *run.children(recursive=True)]
@@ -45,7 +46,7 @@ def kill_in_each_stage(folder, *arguments, seed=0):
         run.wait()
 
 
-def _as_in_a_terminal():
+def as_in_a_terminal():
     os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # ignored if the tests were started in the background
 

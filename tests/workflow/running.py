@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from selfshot.experiments.catalogue import PLANNERS
+from selfshot.workflow.plans import Plans
+from selfshot.workflow.stage import TrialStage
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -15,6 +19,20 @@ def selfshot(folder, *arguments, succeeds=True):
     assert (done.returncode == 0) == succeeds, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
+
+
+def run_here(run, name):
+    """Do the jobs of a stage, and those that it waits for, in this process: the model is loaded once."""
+    stages = Plans(run, PLANNERS).stages
+    stage = stages[name]
+    for earlier in stages.values():
+        if set(earlier.files) & set(stage.inputs) and not all(Path(file).exists() for file in earlier.files):
+            run_here(run, earlier.name)
+    for shard in range(stage.shards or 1):
+        stage.run(shard)
+        if isinstance(stage, TrialStage):
+            stage.validate(shard)
+    return stage
 
 
 def set_up(folder):

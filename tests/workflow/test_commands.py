@@ -107,7 +107,7 @@ def test_snakemake_needs_no_activation_and_names_broken_problems(folder):
 
 @pytest.mark.parametrize(("device", "gpus"), [("cpu", 0), ("cuda", 1)])
 def test_the_model_rules_ask_for_a_gpu_on_cuda_and_no_other_rule_does(folder, device, gpus):
-    local = ["base_url=null", f"revision={'a' * 40}", "dtype=float32", f"device={device}"]
+    local = ["base_url=null", f"revision={'a' * 40}", "dtype=float32", f"device={device}", "shards=2"]
     (folder / "Probe").write_text(
         f"include: {str(ROOT / 'Snakefile')!r}\n"
         "print('ASKED', {r.name: r.resources['gpu'].value for r in workflow.rules if 'gpu' in r.resources})\n"

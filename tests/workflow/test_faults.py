@@ -33,9 +33,13 @@ def with_mounts(folder, script):
     return done.stdout
 
 
-def test_two_shards_killed_in_each_stage_end_with_the_tables_of_one_that_ran_through(tmp_path, request):
+def test_two_shards_killed_in_each_stage_reuse_the_nodes_and_give_the_tables_of_one(tmp_path, finished):
     folder = set_up(tmp_path / "killed")
+    store = folder / ".selfshot/store"
+    shutil.copytree(finished / store.relative_to(folder), store, ignore=shutil.ignore_patterns("verdicts"))
+    computed = [contents(store / kind) for kind in ("trees", "samples")]
     hit = kill_in_each_stage(folder, "--config", "shards=2")
+    assert [contents(store / kind) for kind in ("trees", "samples")] == computed
     fewshot = ["abridge", "split", "generate", "select", "evaluate", "rank", "ablation", "tree", "held_out"]
     assert set(hit) == {
         *fewshot,
@@ -47,22 +51,32 @@ def test_two_shards_killed_in_each_stage_end_with_the_tables_of_one_that_ran_thr
         "render_default",
         "publish",
     }
-    finished = request.getfixturevalue("finished")
     assert contents(folder / "results/tables") == contents(finished / "results/tables")
 
 
-@pytest.mark.parametrize(
-    "pattern", ["split-*/split.jsonl", "held_out-*/verdicts-0.jsonl", "render_default-*/tables/held_out.csv"]
-)
-def test_a_truncated_file_is_named_and_deleting_it_restores_the_results(copy, pattern):
+def test_truncated_files_are_named_and_deleting_them_restores_the_results(copy):
     results = contents(copy / "results")
-    (file,) = (copy / ".selfshot").glob(pattern)
-    file.write_bytes(file.read_bytes()[:-10])
     (copy / "results/prompt.txt").unlink()
-    console = selfshot(copy, "run", succeeds=False)
-    assert f"{file.relative_to(copy)} is damaged or cut short: delete it" in sentence(console)
-    file.unlink()
+    for pattern in (
+        "render_default-*/tables/held_out.csv",
+        "held_out-*/verdicts-0.jsonl",
+        "split-*/split.jsonl",
+    ):
+        (file,) = (copy / ".selfshot").glob(pattern)
+        file.write_bytes(file.read_bytes()[:-10])
+        console = selfshot(copy, "run", succeeds=False)
+        assert f"{file.relative_to(copy)} is damaged or cut short: delete it" in sentence(console)
+        file.unlink()
     selfshot(copy, "run")
+    assert contents(copy / "results") == results
+
+
+def test_a_truncated_result_is_restored_and_an_edited_one_is_left(copy):
+    (copy / "results/prompt.txt").write_text("Mine")
+    results = contents(copy / "results")
+    (copy / "results/report.html").write_bytes(results["report.html"][:1000])
+    (copy / "results/summary.json").write_text("")
+    assert "results/report.html was cut short" in selfshot(copy, "run")
     assert contents(copy / "results") == results
 
 

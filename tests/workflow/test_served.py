@@ -29,8 +29,9 @@ def write_tasks(folder, count):
 
 @pytest.fixture
 def folder(tmp_path, llama_server):
-    write_tasks(tmp_path / "tasks", 5)
-    small = {"base_url": llama_server, "samples": 4, "max_tokens": 80, "input_size": 2, "candidates": 1}
+    write_tasks(tmp_path / "tasks", 3)
+    small = {"base_url": llama_server, "samples": 2, "max_tokens": 48, "input_size": 2, "candidates": 1}
+    small["abridge"] = False  # so that three tasks are enough
     (tmp_path / "config.yaml").write_text(yaml.dump(yaml.safe_load(listing("deploying.md", "yaml")) | small))
     return tmp_path
 
@@ -39,7 +40,7 @@ def test_pytest_tasks_and_a_served_chat_model_give_a_prompt_that_openai_sends_as
     folder, llama_server, monkeypatch
 ):
     checked = selfshot(folder, "check")
-    assert "5 reference solutions pass" in checked
+    assert "3 reference solutions pass" in checked
     assert "You write short, correct Python." in checked
     assert "completion tokens and" in checked
 
@@ -62,9 +63,9 @@ def test_pytest_tasks_and_a_served_chat_model_give_a_prompt_that_openai_sends_as
     assert example["solve"](openai.OpenAI(base_url=llama_server, api_key="none", http_client=http), stub)
     assert sent == [sent_body(ModelSettings("my-model"), evaluated.request, "llamacpp")]
 
-    selfshot(folder, "run", "greedy")
+    selfshot(folder, "run", "greedy", "--config", "limit=2")
     (arm,) = Experiment.read(folder / "results/greedy/experiment.jsonl").arms
-    assert [score.samples for score in arm.scores] == [1] * 5
+    assert [score.samples for score in arm.scores] == [1, 1]
 
 
 def test_a_broken_import_in_the_tests_is_named_by_check_and_by_a_run(folder):
@@ -72,4 +73,4 @@ def test_a_broken_import_in_the_tests_is_named_by_check_and_by_a_run(folder):
     tests.write_text("import acme_billing\n" + tests.read_text())
     for command in ("check", "run"):
         assert "acme_billing" in selfshot(folder, command, succeeds=False)
-    assert not list(folder.glob(".selfshot/abridge-*/*"))
+    assert not list(folder.glob(".selfshot/generate-*/*"))

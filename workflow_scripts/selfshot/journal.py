@@ -1,6 +1,8 @@
 """An append-only file of checksummed records, for work that must outlive a killed job."""
 
+import fcntl
 import logging
+import tempfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +17,25 @@ from selfshot.files import FORMAT_VERSION, atomic, require_version, writing
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_lockable: set[int] = set()  # file systems, by device number
+
+
+def require_locks(folder: Path) -> None:
+    """Without flock, filelock takes a file's existence for the lock, and waits for ever on an old one."""
+    with writing(folder):
+        existing = folder if folder.is_dir() else folder.parent
+        if (device := existing.stat().st_dev) in _lockable:
+            return
+        with tempfile.TemporaryFile(dir=existing) as probe:
+            try:
+                fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                raise SelfshotError(
+                    f"The file system of {folder.absolute()} has no locks ({error.strerror}): work and keep "
+                    "`store` on another, or have it mounted with `flock`."
+                ) from error
+        _lockable.add(device)
 
 
 class _Line(msgspec.Struct):
@@ -39,6 +60,7 @@ class Journal(Generic[T]):
 
     def acquire(self, *, wait: bool = True) -> bool:
         with writing(self.path):
+            require_locks(self.path.parent)
             try:
                 self._lock.acquire(blocking=wait)
             except Timeout:

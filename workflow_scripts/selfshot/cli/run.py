@@ -20,29 +20,32 @@ examples:
 """
 
 import argparse
-import os
+import logging
 import sys
 from collections.abc import Sequence
 
 from selfshot.cli.overrides import add_overrides, read_overrides
 from selfshot.workflow.bundle import ROOT, locate
+from selfshot.workflow.startup import collect_seldom
 
 
 def main(arguments: Sequence[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         print(__doc__, end="")
         return
+    collect_seldom()
     parser = argparse.ArgumentParser(prog="selfshot run", allow_abbrev=False, add_help=False)
     add_overrides(parser)
     read_overrides(parser.parse_known_args(arguments)[0])  # Snakemake meets a mistake there with a traceback
-    snakemake = [
-        sys.executable,
-        "-P",
-        "-m",
+    from snakemake.cli import main as snakemake
+
+    logging.root.handlers.clear()  # Snakemake's lines would appear twice
+    sys.argv = [
         "snakemake",
         "--cores",
         "all",
         "--snakefile",
         str(ROOT / "Snakefile"),
+        *map(locate, arguments),
     ]
-    os.execv(sys.executable, [*snakemake, *map(locate, arguments)])  # so that signals reach Snakemake itself
+    snakemake()

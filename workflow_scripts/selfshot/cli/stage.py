@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from selfshot.errors import ERROR, SelfshotError
-from selfshot.experiments.catalogue import PLANNERS
 from selfshot.files import writing
-from selfshot.workflow.plans import Plans
-from selfshot.workflow.run import Run
+from selfshot.workflow.startup import collect_seldom
+from selfshot.workflow.stopping import on_first_signal
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +29,15 @@ def main(arguments: Sequence[str]) -> None:
     _log_to(options.log, f"{name} {options.part}")
     if parent := os.environ.pop("SELFSHOT_PARENT", None):
         threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
+    on_first_signal(lambda number: sys.exit(128 + number))  # on its way out, a search saves its nodes
+    collect_seldom()
+    from selfshot.experiments.catalogue import PLANNERS
+    from selfshot.workflow.plans import Plans
+    from selfshot.workflow.run import Run
+
     try:
-        if not (stage := Plans(Run.current(), PLANNERS).stages.get(name)) or stage.key != key:
+        run = Run.current(int(os.environ.get("OMP_NUM_THREADS", "1")))  # Snakemake sets the job's threads
+        if not (stage := Plans(run, PLANNERS).stages.get(name)) or stage.key != key:
             raise SelfshotError("selfshot changed during the run: run the same command again.")
         getattr(stage, options.step)(options.part if options.step == "extract" else int(options.part))
     except SelfshotError as error:

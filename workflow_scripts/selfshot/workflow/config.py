@@ -15,13 +15,27 @@ PAPER_NAMES = {"q": "quota", "l": "distance", "k": "candidates", "n": "input_siz
 
 def load(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(read_text(path)) or {}
+        values = yaml.safe_load(text := read_text(path)) or {}
     except yaml.YAMLError as error:
         line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise SelfshotError(f"{path}{line} is not valid YAML: write one `key: value` a line.") from error
     if not isinstance(values, dict):
         raise SelfshotError(f"{path} holds no settings: write one `key: value` a line.")
+    _require_single(yaml.compose(text, yaml.SafeLoader), path)
     return values
+
+
+def _require_single(node: yaml.Node | None, path: Path, depth: int = 3) -> None:
+    """YAML readers silently take the last of a key's values."""
+    lines: dict[str, int] = {}
+    for key, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
+        if key.value in lines:
+            raise SelfshotError(
+                f"{path} sets `{key.value}` twice, on lines {lines[key.value]} and "
+                f"{key.start_mark.line + 1}: remove one."
+            )
+        lines[key.value] = key.start_mark.line + 1
+        _require_single(value, path, depth - 1)
 
 
 def require_known(keys: Iterable[object], known: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """A report is made in a hashed folder, then copied to the fixed paths that users read it at."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from selfshot.files import (
     writing,
 )
 from selfshot.workflow.stage import Plan, Stage
+
+log = logging.getLogger(__name__)
 
 CHECKSUMS = "checksums.jsonl"
 
@@ -56,6 +59,22 @@ class ReportStage(Stage):
             with atomic(Path(copy)) as temporary:
                 shutil.copyfile(file, temporary)
         write_text(self.stamp, "")
+
+    def restore(self) -> None:
+        """Mend copies that were cut short, which Snakemake takes for up to date. Other edits are a user's."""
+        if not self.stamp.exists():
+            return
+        for file, copy in zip(map(Path, self.files), map(Path, self.copies), strict=False):
+            if _is_cut_short(copy, file):
+                log.warning("%s was cut short, and is restored.", copy)
+                with atomic(copy) as temporary:
+                    shutil.copyfile(file, temporary)
+
+
+def _is_cut_short(copy: Path, file: Path) -> bool:
+    if not (copy.is_file() and file.is_file() and copy.stat().st_size < file.stat().st_size):
+        return False
+    return file.read_bytes().startswith(copy.read_bytes())
 
 
 def closing_words(reports: Iterable[ReportStage], wanted: set[str]) -> str:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.record import Provenance
@@ -17,11 +17,15 @@ from selfshot.files import digest, read_records, read_text, write_records
 from selfshot.judge import Judge, JudgeSettings
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, ProblemSettings, fingerprint, load_problems
+from selfshot.problems.hub import HUB_NAME
+from selfshot.problems.named import release_named
 from selfshot.search.backends import open_generator
-from selfshot.settings import Settings, setting
+from selfshot.settings import Settings, same_as, setting
 from selfshot.workflow import secrets
+from selfshot.workflow.machine import MOST_SHARDS, Allowance
 
 VARIABLE = "SELFSHOT_RUN"
+SHORT_RUN = 64  # problems of HumanEval that the default run takes
 _FOLDER: dict[str, Any] = {"pattern": "^[^{}]+$", "expected": "a path without braces", "operational": True}
 
 S = TypeVar("S", bound=Settings)
@@ -31,8 +35,12 @@ S = TypeVar("S", bound=Settings)
 class Running(Settings):
     results: str = setting("results", "The folder for what you read.", **_FOLDER)
     intermediates: str = setting(".selfshot", "The folder for the stages' files and logs.", **_FOLDER)
-    shards: int = setting(
-        2, "Jobs for each stage. Set it to the number of cores or GPUs in use.", minimum=1, maximum=1024
+    shards: int | Literal["auto"] = setting(
+        "auto",
+        "Jobs for each stage. `auto` takes as many as the GPUs, or else the cores and memory, of the run.",
+        minimum=1,
+        maximum=MOST_SHARDS,
+        expected=f"a whole number from 1 to {MOST_SHARDS}, or auto",
     )
     job_memory_mb: int = setting(
         4000, "The memory that a job asks for, to hold the model or the tests.", minimum=1, operational=True
@@ -40,6 +48,17 @@ class Running(Settings):
     job_minutes: int = setting(
         240, "The time that a model or judging job asks for.", minimum=1, operational=True
     )
+    gpu_partition: str | None = setting(
+        None, "SLURM's partition for jobs that need a GPU. With null, that of the others.", operational=True
+    )
+    gpu_model: str | None = setting(
+        None, "The kind of GPU to ask SLURM for, such as `h100`. With null, any.", operational=True
+    )
+
+
+@dataclass(frozen=True)
+class _Resolved(Running):
+    shards: int = same_as(Running, "shards")
 
 
 class ProblemSource(Protocol):
@@ -73,9 +92,10 @@ class JudgeSetup:
     settings: JudgeSettings
     key: str
     cache: Path
+    workers: int = 1
 
     def open(self, hidden: Iterable[str] = ()) -> Judge:
-        judge = Judge(self.settings, cache=self.cache)
+        judge = Judge(self.settings, self.workers, cache=self.cache)
         for origin in hidden:
             judge.hide(origin)
         return judge
@@ -90,11 +110,17 @@ class _Saved:
 class Run:
     """The model, the problems and the judge are checked here. An experiment checks its own settings."""
 
-    def __init__(self, values: Mapping[str, Any], facts: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        facts: Mapping[str, str] | None = None,
+        allowance: Allowance | None = None,
+    ) -> None:
         self._values, self._facts = dict(values), dict(facts or {})
-        self.running = self.settings(Running)
-        self.results = Path(self.running.results).expanduser()
-        self.intermediates = Path(self.running.intermediates).expanduser()
+        self.allowance = allowance or Allowance()
+        running = self.settings(Running)
+        self.results = Path(running.results).expanduser()
+        self.intermediates = Path(running.intermediates).expanduser()
         model = self.settings(ModelSettings)
         store = Path(model.store or self.intermediates / "store").expanduser()
         self.backend = open_generator(replace(model, store=str(store)))
@@ -102,7 +128,24 @@ class Run:
         self._values |= {key: getattr(resolved, key) for key in ("model", "revision", "device", "dtype")}
         self.problems = self.problem_set(self.settings(ProblemSettings))
         judging = self.settings(JudgeSettings)
-        self.judge = JudgeSetup(judging, self.fact("judge", judging.key), store / "verdicts")
+        workers = self.allowance.judges(1, judging.memory_limit_mb)
+        self.judge = JudgeSetup(judging, self.fact("judge", judging.key), store / "verdicts", workers)
+        self.is_auto = running.shards == "auto"
+        if self.is_auto:
+            self._values["shards"] = self.allowance.shards(self.backend, running.job_memory_mb, self._count)
+        self.running = self.settings(_Resolved)
+
+    def _count(self, most: int) -> int:
+        """The problems, up to `most`. Planning downloads nothing, and a benchmark to download is large."""
+        settings = self.problems.settings
+        if self.given("train_problems"):
+            return most
+        most = min(
+            most, settings.limit if isinstance(settings.limit, int) else self.short_run(SHORT_RUN) or most
+        )
+        if most <= 2 or HUB_NAME.fullmatch(settings.problems) or release_named(settings.problems):
+            return most
+        return len(load_problems(replace(settings, limit=most)))
 
     def settings(self, kind: type[S]) -> S:
         return kind.of(self._values)
@@ -131,7 +174,7 @@ class Run:
 
     def provenance(self, *settings: Settings) -> Provenance:
         model, problems = self.backend.settings, self.problems
-        shown = (problems.settings, model, self.judge.settings, *settings)
+        shown = (problems.settings, model, self.judge.settings, *settings, self.running)
         configuration = {key: value for part in shown for key, value in part.significant().items()}
         return Provenance(
             model.model,
@@ -153,8 +196,8 @@ class Run:
         secrets.export(self.backend.settings)
 
     @staticmethod
-    def current() -> "Run":
+    def current(cores: int | None = None) -> "Run":
         if VARIABLE not in os.environ:
             raise SelfshotError(f"{VARIABLE} is not set: start the workflow with `selfshot run`.")
         (saved,) = read_records(Path(os.environ[VARIABLE]), "run", _Saved)
-        return Run(saved.values | secrets.exported(), saved.facts)
+        return Run(saved.values | secrets.exported(), saved.facts, Allowance(cores))

@@ -7,23 +7,21 @@ first line is its line on the console.
 """
 
 import inspect
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import Judged, Solved, validate
-from selfshot.files import digest, read_records, write_records
+from selfshot.files import digest, read_records, write_records, write_text
 from selfshot.problems import extraction
 from selfshot.settings import Settings
 from selfshot.workflow.run import ProblemSource, Run
+from selfshot.workflow.sharing import Shard as Shard
 
 METHOD_VERSION = 1  # raise it when a stage would make other files of the same arguments
-
-T = TypeVar("T")
 
 
 class Plan:
@@ -32,20 +30,6 @@ class Plan:
     def __init__(self, run: Run) -> None:
         self.run, self.backend, self.judge = run, run.backend, run.judge
         self.problems: ProblemSource = run.problems
-
-
-@dataclass(frozen=True)
-class Shard:
-    index: int
-    count: int
-
-    def share(self, items: Sequence[T], group: Callable[[T], Hashable]) -> list[T]:
-        """This shard's items, in order. Each group goes whole to the shard with least work so far."""
-        loads, place = [0] * self.count, {}
-        for name, size in Counter(map(group, items)).items():
-            place[name] = loads.index(min(loads))
-            loads[place[name]] += size
-        return [item for item in items if place[group(item)] == self.index]
 
 
 class Stage:
@@ -147,11 +131,17 @@ class TrialStage(Stage):
         return [f"{self.folder}/verdicts-{shard}.jsonl" for shard in range(self.shards)]
 
     def run(self, shard: int) -> None:
-        own = Shard(shard, self.shards).share(
-            self.compute(), lambda pair: digest(pair[0].solver) if self._by_recipe else pair[1].task_id
-        )
+        pairs, weighed = self.compute(), self._is_weighed()
+        own = Shard(shard, self.shards).trials(pairs, by_recipe=self._by_recipe, weighed=weighed)
         with self._plan.judge.open(self._plan.problems.origins()) as judge:
             write_records(Path(super().files[shard]), "outcomes", solve(own, self._plan.backend, judge))
+
+    def _is_weighed(self) -> bool:
+        """Shards must agree, so outcomes without the mark, shared out by count, are finished that way."""
+        mark = self.folder / ".weighed"
+        if not any(self.folder.glob("outcomes-*.jsonl")):
+            write_text(mark, "")
+        return mark.exists()
 
     def validate(self, shard: int) -> None:
         solved = list(read_records(Path(super().files[shard]), "outcomes", Solved))

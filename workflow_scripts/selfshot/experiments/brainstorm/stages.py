@@ -96,9 +96,7 @@ class BrainstormPlan(Plan):
             training, self.prompting, model.model, model.revision, served=run.backend.capabilities.remote
         )
         self.device = "cuda" if model.device == "cuda" else "cpu"
-        self.provenance = run.provenance(
-            self.screening, self.prompting, self.counts, training, sources, run.running
-        )
+        self.provenance = run.provenance(self.screening, self.prompting, self.counts, training, sources)
 
         self.fetched = Stage(self, fetch_ranker)
         self.posed = Stage(self, split, "brainstorm_split")

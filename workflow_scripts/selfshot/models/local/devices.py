@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import itertools
 import logging
 import os
 import re
@@ -9,8 +10,9 @@ import shutil
 import subprocess
 import tempfile
 import time
+import warnings
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -18,28 +20,52 @@ from selfshot.errors import SelfshotError
 
 log = logging.getLogger(__name__)
 
+POLL_SECONDS = 1.0
+LEAST_FREE_MB = 2048  # for CUDA's context and the engine's reserve
+# torch's builds, oldest first: the least driver of each, and the compute capabilities that it has code for.
+BUILDS = {"cu126": (525, 5.0, 9.0), "cu129": (525, 7.5, 12.1), "cu130": (580, 7.5, 12.1)}
+
 
 def best_device() -> Literal["cpu", "cuda"]:
     """Planning calls this, so it asks the driver instead of importing torch."""
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     cpu_build = importlib.metadata.version("torch").endswith("+cpu")
-    return "cuda" if not hidden and not cpu_build and _compute_capabilities() else "cpu"
+    return "cuda" if not cpu_build and visible_count() and _numbers("compute_cap") else "cpu"
 
 
 def best_dtype(device: str) -> Literal["float32", "bfloat16", "float16"]:
     """bfloat16 where the hardware multiplies it: elsewhere it is slower than the alternative."""
     if device == "cuda":
-        return "bfloat16" if min(_compute_capabilities(), default=8) >= 8 else "float16"
+        return "bfloat16" if min(_numbers("compute_cap"), default=8) >= 8 else "float16"
     cpu = Path("/proc/cpuinfo")
     return "bfloat16" if cpu.exists() and re.search("avx512_bf16|amx_bf16", cpu.read_text()) else "float32"
 
 
-def _compute_capabilities() -> list[float]:
+def visible_count() -> int:
+    """The cards that CUDA will list. It reads CUDA_VISIBLE_DEVICES up to the first entry that names none."""
+    cards = [row[0] for row in _query("uuid")]
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not cards:
+        return len(cards)
+
+    def exists(name: str) -> bool:
+        if name.isdigit():
+            return int(name) < len(cards)
+        return name.startswith("MIG-") or (name.startswith("GPU-") and any(c.startswith(name) for c in cards))
+
+    return len(set(itertools.takewhile(exists, map(str.strip, listed.split(",")))))
+
+
+def _query(*fields: str) -> list[list[str]]:
+    """A row for each card, visible or not. Unlike torch, nvidia-smi needs no context on a card to tell."""
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    listing = subprocess.run(query, capture_output=True, text=True).stdout
-    return [float(number) for number in re.findall(r"^\d+\.\d+$", listing, re.MULTILINE)]
+    query = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
+    done = subprocess.run(query, capture_output=True, text=True)
+    rows = [] if done.returncode else [line.split(", ") for line in done.stdout.splitlines()]
+    return [row for row in rows if len(row) == len(fields)]
+
+
+def _numbers(field: str) -> list[float]:
+    return [float(found[0]) for (text,) in _query(field) if (found := re.match(r"\d+(\.\d+)?", text))]
 
 
 def claim(device: str) -> str:
@@ -49,25 +75,92 @@ def claim(device: str) -> str:
 
 @functools.cache
 def _lease() -> tuple[int, BaseFileLock]:
-    import torch
-
-    # CUDA lists only what CUDA_VISIBLE_DEVICES and the scheduler allow. It numbers them from 0 in every
-    # job, so locks go by UUID.
-    cards = [torch.cuda.get_device_properties(i).uuid for i in range(torch.cuda.device_count())]
-    if not cards:
-        raise SelfshotError("torch sees no GPU here: check CUDA_VISIBLE_DEVICES, or set `device` to cpu.")
+    """Take the emptiest card that is at least half free. Share a fuller one only if no job will free any."""
+    cards = _usable_cards()
     folder = Path(tempfile.gettempdir(), f"selfshot-gpus-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    locks = [FileLock(folder / f"{card}.lock", thread_local=False) for card in cards]
-    waiting = False
+    # CUDA numbers the cards from 0 in every job, so locks go by UUID.
+    locks = {index: FileLock(folder / f"{card}.lock", thread_local=False) for index, card in cards.items()}
+    said, may_share = False, False
     while True:
-        for index, lock in enumerate(locks):
+        memory, leased = _memory(cards), False
+        for index in sorted(cards, key=lambda index: -memory[index][0]):
             try:
-                lock.acquire(blocking=False)
+                locks[index].acquire(blocking=False)
             except Timeout:
+                leased = True
                 continue
-            return index, lock
-        if not waiting:
-            log.info("Other jobs hold all %d GPUs; waiting for one.", len(cards))
-            waiting = True
-        time.sleep(0.2)
+            free, total = memory[index]
+            if free >= total / 2 or (may_share and not leased and free >= LEAST_FREE_MB):
+                return index, locks[index]
+            locks[index].release()
+        may_share = not leased  # not at once: a job's memory is freed a moment after its lock
+        if not said:
+            log.info("Other jobs hold or have filled all %d GPUs; waiting for one.", len(cards))
+            said = True
+        time.sleep(POLL_SECONDS)
+
+
+def _memory(cards: dict[int, str]) -> dict[int, tuple[int, int]]:
+    """Each card's free and total megabytes. One that does not say, as a MIG slice, counts as free."""
+    known = {
+        card.removeprefix("GPU-"): (int(free), int(total))
+        for card, free, total in _query("uuid", "memory.free", "memory.total")
+        if free.isdigit() and total.isdigit()
+    }
+    return {index: known.get(card, (0, 0)) for index, card in cards.items()}
+
+
+def _usable_cards() -> dict[int, str]:
+    """By torch's index, the UUID of each card that the scheduler allows and torch has code for."""
+    import torch
+
+    if not (torch.version.cuda or torch.version.hip):
+        raise _wrong_torch(f"torch {torch.__version__} was built without CUDA")
+    no_card = SelfshotError("torch sees no GPU here: check CUDA_VISIBLE_DEVICES, or set `device` to cpu.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # a dozen lines for each card without code
+            torch.cuda.init()  # type: ignore[no-untyped-call]
+    except RuntimeError as error:
+        if "too old" in str(error):
+            old = f"The NVIDIA driver is too old for torch's CUDA {torch.version.cuda}"
+            raise _wrong_torch(old) from error
+        if re.search("No CUDA GPUs|no NVIDIA driver", str(error)):
+            raise no_card from error
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise SelfshotError(f"CUDA does not start ({cause}): mend it, or set `device` to cpu.") from error
+    found = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+    if not found:
+        raise no_card
+    built = [] if torch.version.hip else torch.cuda.get_arch_list()
+    if usable := {i: str(card.uuid) for i, card in enumerate(found) if not built or _has_code(card, built)}:
+        return usable
+    capability = found[0].major + found[0].minor / 10
+    raise _wrong_torch(
+        f"torch {torch.__version__} has no code for the {found[0].name} (compute capability {capability})",
+        capability,
+    )
+
+
+def _has_code(card: Any, built: list[str]) -> bool:
+    """Machine code (sm) runs on later cards of its generation, and PTX (compute) on all later ones."""
+    codes = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(built))
+    return any(
+        (int(major), int(minor)) <= (card.major, card.minor) and (kind != "sm" or int(major) == card.major)
+        for kind, major, minor in codes
+    )
+
+
+def _wrong_torch(fault: str, capability: float | None = None) -> SelfshotError:
+    driver = min(_numbers("driver_version"), default=None)
+    capability = capability or min(_numbers("compute_cap"), default=8.0)
+    suited = {name: least for name, (least, low, high) in BUILDS.items() if low <= capability <= high}
+    release = importlib.metadata.version("torch").partition("+")[0]
+    if build := next((name for name, least in suited.items() if driver is None or driver >= least), None):
+        index = f"https://download.pytorch.org/whl/{build}"
+        remedy = f"run `pip install torch=={release}+{build} --index-url {index}`"
+    elif suited:
+        remedy = f"update the driver to {BUILDS['cu130'][0]} or later"
+    else:
+        remedy = "find a build for this card at https://pytorch.org/get-started"
+    return SelfshotError(f"{fault}: {remedy}, or set `device` to cpu.")

@@ -1,0 +1,61 @@
+"""Which job of a stage does which part of its work. It depends on the work alone, never on the store."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from selfshot.evaluation.solving import Assignment
+from selfshot.files import digest
+from selfshot.models.requests import Decoding
+from selfshot.solvers.decode import Decode
+
+T = TypeVar("T")
+
+SAMPLE_TOKENS = 100  # about the length of a sample
+TOKEN_CHARACTERS = 3
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+
+    def share(
+        self, items: Sequence[T], group: Callable[[T], Hashable], work: Callable[[T], int] | None = None
+    ) -> list[T]:
+        """This shard's items, in order. Each group goes whole to the shard with least work so far.
+
+        With `work` the largest groups are placed first, so that the small ones even out the rest.
+        """
+        groups, sizes = list(map(group, items)), Counter[Hashable]()
+        for name, item in zip(groups, items, strict=True):
+            sizes[name] += work(item) if work else 1
+        loads, place = [0] * self.count, {}
+        for name, size in sizes.most_common() if work else sizes.items():
+            place[name] = loads.index(min(loads))
+            loads[place[name]] += size
+        return [item for name, item in zip(groups, items, strict=True) if place[name] == self.index]
+
+    def trials(
+        self, pairs: Sequence[Assignment], *, by_recipe: bool, weighed: bool = True
+    ) -> list[Assignment]:
+        """Whole problems or whole recipes, so that each prompt is computed once, unless they are too few."""
+
+        def group(pair: Assignment) -> Hashable:
+            return digest(pair[0].solver) if by_recipe else pair[1].task_id
+
+        if not weighed:
+            return self.share(pairs, group)
+        if by_recipe and len(set(map(group, pairs))) < self.count:
+            return self.share(pairs, lambda pair: (group(pair), pair[1].task_id), expected_tokens)
+        return self.share(pairs, group, expected_tokens)
+
+
+def expected_tokens(pair: Assignment) -> int:
+    """About how many tokens a trial sends through the model: the problem's, and those that it writes."""
+    solver, task = pair[0].solver, pair[1]
+    decoding = solver.decoding if isinstance(solver, Decode) else Decoding()
+    samples = {"greedy": 1, "sampling": decoding.samples}.get(decoding.method)
+    written = samples * min(SAMPLE_TOKENS, decoding.max_tokens) if samples else decoding.quota
+    return len(task.statement) // TOKEN_CHARACTERS + written
