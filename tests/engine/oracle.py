@@ -13,6 +13,13 @@ from selfshot.models.requests import Decoding, Request
 PIECES = ["<end>", "\n", " ", "a", "b", "f", ":", "#", "\n ", "\n\n", " a", "ab", " b\n", "\na"]
 CONTEXT = "f:\n    a b\n"
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 64}
+GEMMA = {
+    "intermediate_size": 48,
+    "num_key_value_heads": 2,
+    "head_dim": 12,
+    "query_pre_attn_scalar": 6,
+    "sliding_window": 5,
+}
 ARCHITECTURES = {
     "llama": {"intermediate_size": 48, "num_key_value_heads": 2},
     "qwen2": {"intermediate_size": 48, "num_key_value_heads": 1},
@@ -21,6 +28,8 @@ ARCHITECTURES = {
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "gpt_neox": {"intermediate_size": 48},
     "gptj": {"rotary_dim": 4},
+    "gemma2": GEMMA | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 4.0},
+    "gemma3_text": GEMMA | {"layer_types": ["sliding_attention", "full_attention"]},
 }
 
 

@@ -1,16 +1,23 @@
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 import transformers
+import yaml
+from huggingface_hub.utils import filter_repo_objects
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from engine.oracle import CONTEXT, Oracle, assert_same, request, save_model
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
+from selfshot.models.local import download
 from selfshot.models.local.engine import ROWS_PER_NODE, Engine
-from selfshot.models.local.identity import resolve
+from selfshot.models.local.identity import fetch, resolve
+from selfshot.models.local.loading import load_weights
 from selfshot.models.local.memory import Footprint
 from selfshot.models.local.queries import Prefix, Top
 from selfshot.models.requests import Message
@@ -89,10 +96,12 @@ def test_half_precision_stays_close_and_gives_float32_logits(architecture, dtype
 
 
 @needs_gpu
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2", "gpt_neox", "gptj"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2", "gpt_neox", "gptj", "gemma2"])
 def test_cuda_equals_sequential(architecture, new_model, tmp_path):
     folder, asked = save_model(tmp_path, architecture), request(quota=100, distance=6)
-    assert_same(new_model(model=folder, device="cuda").generate([asked])[0], Oracle(folder).hpb(asked))
+    local = new_model(model=folder, device="cuda")
+    assert_same(local.generate([asked])[0], Oracle(folder).hpb(asked))
+    assert torch.cuda.get_device_capability() < (8, 0) or local.engine().forward.uses_graphs
 
 
 @needs_gpu
@@ -107,7 +116,6 @@ def test_cuda_draws_the_cpus_samples(model):
     [
         ("mamba", "recurrent"),
         ("bloom", "cannot be replaced"),
-        ("gemma2", "caps its attention"),
         ("t5", "not a causal"),
     ],
 )
@@ -117,9 +125,91 @@ def test_a_model_that_cannot_be_exact_is_refused_by_name(architecture, cause, ne
         new_model(model=str(tmp_path)).check([request()])
 
 
-def test_a_search_beyond_a_sliding_window_is_refused(new_model, tmp_path):
-    with pytest.raises(SelfshotError, match="sliding window of 32"):
-        new_model(model=save_model(tmp_path, "mistral")).check([request(max_tokens=30)])
+def with_a_card_that_holds_any_window(new_model, folder):
+    """A model whose store has its card without `window_binds`."""
+    settings = {"model": str(folder), "store": str(folder / "store")}
+    first = new_model(**settings)
+    card = dataclasses.replace(first._describe(), window=32, window_binds=False)
+    first._describe = lambda: card
+    first.room(request())
+    return new_model(**settings)
+
+
+def test_a_stored_sliding_window_limits_nothing(new_model, tmp_path):
+    folder, asked = save_model(tmp_path, "mistral"), request("ab#" * 12 + CONTEXT, "none", quota=20)
+    [outcome] = with_a_card_that_holds_any_window(new_model, tmp_path).generate([asked])
+    assert_same(outcome, Oracle(folder).hpb(asked))
+
+
+def test_a_search_beyond_longropes_switch_is_refused(new_model, tmp_path):
+    factors = {"short_factor": [1.0] * 4, "long_factor": [2.0] * 4, "factor": 2.0, "rope_theta": 1e4}
+    rope = {"rope_type": "longrope", "original_max_position_embeddings": 32} | factors
+    folder, asked = save_model(tmp_path, "llama", rope_parameters=rope), request("ab#" * 12 + CONTEXT)
+    with pytest.raises(SelfshotError, match=r"exact for .* within 32 tokens"):
+        new_model(model=folder).check([asked])
+    with pytest.raises(SelfshotError, match=r"exact for .* within 32 tokens"):
+        with_a_card_that_holds_any_window(new_model, tmp_path).generate([asked])
+
+
+def test_a_quantised_model_is_sent_to_a_server(new_model, tmp_path):
+    folder = Path(save_model(tmp_path / "awq", "llama"))
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": "awq", "bits": 4}
+    (folder / "config.json").write_text(json.dumps(config))
+    (tmp_path / "q4.gguf").touch()
+    for attempt in (
+        lambda: new_model(model=str(folder)).check([request()]),
+        lambda: new_model(model=str(folder)).engine(),  # where a stored card skips the check
+        lambda: new_model(model=str(tmp_path)),
+        lambda: new_model(model=str(tmp_path / "q4.gguf")),
+    ):
+        with pytest.raises(SelfshotError, match=r"is quantised.*`base_url`"):
+            attempt()
+
+
+def test_a_branch_laid_out_like_gptjs_float16_is_fetched_and_searched(new_model, tmp_path, monkeypatch):
+    branch, fetched = Path(save_model(tmp_path / "branch", "gptj")), tmp_path / "fetched"
+    weights = safetensors.torch.load_file(branch / "model.safetensors")
+    torch.save({name: weight.half() for name, weight in weights.items()}, branch / "pytorch_model.bin")
+    (branch / "model.safetensors").rename(branch / "flax_model.msgpack")
+
+    def snapshot(_model, revision, allow_patterns, **_):
+        assert revision == "float16"
+        fetched.mkdir(exist_ok=True)
+        for path in filter_repo_objects(
+            branch.iterdir(), allow_patterns=allow_patterns, key=lambda p: p.name
+        ):
+            shutil.copy(path, fetched)
+        return fetched
+
+    monkeypatch.setattr(download, "snapshot_download", snapshot)
+    paper = yaml.safe_load((Path(__file__).parents[2] / "presets/paper.yaml").read_text())
+    fetch(ModelSettings(paper["model"], paper["revision"]))
+    assert {path.name for path in branch.iterdir()} - {path.name for path in fetched.iterdir()} == {
+        "flax_model.msgpack"
+    }
+    tokens = (5, 6, 1, 2, 3)
+    [answer] = (
+        new_model(model=str(fetched), dtype=paper["dtype"]).engine().answer([Top(Prefix.of(tokens), 3)])
+    )
+    assert max(abs(logprob - Oracle(fetched).logprobs(tokens)[token]) for token, logprob in answer) < 0.05
+
+
+def test_the_hosts_weights_are_freed_once_on_a_device(toy, monkeypatch):
+    held = []
+
+    def load(*arguments):
+        model = load_weights(*arguments)
+        held.extend(StorageWeakRef(weight.untyped_storage()) for weight in model.parameters())
+        return model
+
+    monkeypatch.setattr("selfshot.models.local.engine.load_weights", load)
+    monkeypatch.setattr("selfshot.models.local.devices.claim", lambda *_: "meta")
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+    engine = Engine(ModelSettings(toy, dtype="float16", kv_memory_mb=1))
+    assert engine.forward.uses_graphs
+    assert held and all(storage.expired() for storage in held)
 
 
 def test_remote_code_runs_only_when_asked_for(new_model, tmp_path):

@@ -97,10 +97,11 @@ def _encode(request: Request, text: str, vocabulary: Vocabulary, *, chat: bool) 
             f"The prompt for {request.name} has {size}, and {card.name} reads {card.limit} tokens in all: "
             "leave out the problem or the one that its demonstration shows, or choose a longer context."
         )
-    if card.window and min(len(tokens) + request.decoding.max_tokens, card.limit) > card.window:
+    longest = min(len(tokens) + request.decoding.max_tokens, card.limit)
+    if card.window_binds and card.window and longest > card.window:
         raise TooLongError(
-            f"{card.name} has a sliding window of {card.window} tokens, which the engine is exact within, "
-            f"and the {len(tokens)} of {request.name} plus `max_tokens` exceed it: "
+            f"The engine is exact for {card.name} within {card.window} tokens, "
+            f"and the {len(tokens)} of {request.name} plus `max_tokens` exceed that: "
             "lower `max_tokens` or shorten the problem."
         )
     return tokens

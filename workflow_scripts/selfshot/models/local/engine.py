@@ -1,10 +1,12 @@
 """The local engine: many queries per forward pass, over one cache of keys and values."""
 
 import ctypes
+import gc
 import logging
 import math
+import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,8 +15,9 @@ from torch import Tensor
 from selfshot.errors import SelfshotError
 from selfshot.models.local import attention, devices, layers
 from selfshot.models.local.choice import choose
-from selfshot.models.local.loading import load_weights
+from selfshot.models.local.loading import exact_length, load_weights
 from selfshot.models.local.memory import MB, Footprint
+from selfshot.models.local.padded import Forward, PaddedForward
 from selfshot.models.local.queries import Answer, Query
 from selfshot.models.local.slots import Placed, Slots
 from selfshot.models.settings import ModelSettings
@@ -22,13 +25,18 @@ from selfshot.models.settings import ModelSettings
 log = logging.getLogger(__name__)
 
 ROWS_PER_NODE = 3  # a pass may hold this many times `batch_size` rows, with prompts and rebuilt ancestors
+PLAIN = "SELFSHOT_PLAIN_ATTENTION"  # set in the environment, it turns off the GPU's kernel and graphs
 
 
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         torch.set_num_threads(settings.threads)
-        keep_freed_memory()
         self.device = torch.device(devices.claim(settings.device))
+        on_cpu = self.device.type == "cpu"
+        if on_cpu:
+            keep_freed_memory()
+        else:
+            torch.cuda.set_device(self.device)  # Triton and graphs use the current device, not the tensors'
         self.batch_size = settings.batch_size
         self.rows = 0  # tokens sent through the model, for any reason
         self.replayed = 0  # nodes sent only to rebuild their keys and values
@@ -37,18 +45,38 @@ class Engine:
             self._model: Any = load_weights(settings, attention.NAME).to(self.device)
         except torch.OutOfMemoryError as error:
             raise self._too_large() from error
-        # The compiled kernels have one thread; with more, torch's own take over.
-        self._compiled = self.device.type == "cpu" and settings.threads == 1 and settings.dtype != "float16"
-        self._run = self._stock
+        if not on_cpu:
+            _return_freed_memory()
+        self._exact = exact_length(self._model.config)
+        self._compiled = on_cpu and settings.dtype != "float16"
+        self._run: Callable[..., Tensor] = self._stock
         if self._compiled:
             from selfshot.models.local.llama import FusedLlama
 
-            if FusedLlama.fits(self._model):
+            if FusedLlama.fits(self._model) and not self._slides():
                 self._run = FusedLlama(self._model, self.batch_size).run
         layers.prepare(self._model, self.batch_size)
         self.capacity = self._capacity(settings)
         self._slots = Slots(self.capacity)
-        self._cache = attention.Cache(self._slots.capacity)
+        self._cache = attention.Cache(self.capacity)
+        self.forward: Forward = self._unpadded
+        # Triton makes no use of older cards' tensor cores.
+        if not on_cpu and not os.environ.get(PLAIN) and torch.cuda.get_device_capability() >= (8, 0):
+            self.pad()
+
+    def pad(self) -> PaddedForward:
+        """Run passes as a GPU does. Call it before the first."""
+        self._cache = attention.Cache(self.capacity + 1)
+        self.forward = padded = PaddedForward(
+            self._stock,
+            self._unpadded,
+            self._cache,
+            most_rows=ROWS_PER_NODE * self.batch_size,
+            most_tips=self.batch_size,
+            longest=min(self.capacity, self._model.config.get_text_config().max_position_embeddings),
+            dtype=self._model.dtype,
+        )
+        return padded
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
         while True:
@@ -63,6 +91,12 @@ class Engine:
 
     @torch.inference_mode()
     def _answer(self, queries: Sequence[Query]) -> list[Answer]:
+        # A search is refused before it starts, unless its stored card does not tell this limit from a window.
+        if self._exact and any(query.prefix.length > self._exact for query in queries):
+            raise SelfshotError(
+                f"The engine is exact for {self._name} within {self._exact} tokens, "
+                "and a sequence is longer: lower `max_tokens` or shorten the problem."
+            )
         rows, count = self._slots.plan([query.prefix for query in queries])
         if not count:
             raise SelfshotError(
@@ -90,18 +124,25 @@ class Engine:
     def _forward(self, rows: Sequence[Placed], tips: set[bytes]) -> Tensor:
         """Run the rows as one flat sequence, and return the tips' logits: [tips, vocabulary]."""
         wanted = [index for index, row in enumerate(rows) if row.prefix.key in tips]
+        return self.forward(rows, wanted or [len(rows) - 1])[: len(wanted)]
+
+    def _unpadded(self, rows: Sequence[Placed], wanted: list[int]) -> Tensor:
         logits = self._run(
             torch.tensor([[row.prefix.token for row in rows]], device=self.device),
             torch.tensor([[row.prefix.length - 1 for row in rows]], device=self.device),
-            torch.tensor(wanted or [0], device=self.device),
+            torch.tensor(wanted, device=self.device),
             attention.TreePass(self._cache, rows, self.device, compiled=self._compiled),
         )
-        return logits[0, : len(wanted)].float()
+        return logits[0].float()
 
-    def _stock(self, tokens: Tensor, positions: Tensor, wanted: Tensor, tree: attention.TreePass) -> Tensor:
+    def _stock(self, tokens: Tensor, positions: Tensor, wanted: Tensor, tree: attention.Pass) -> Tensor:
         options = {"position_ids": positions, "logits_to_keep": wanted, "use_cache": False, "tree": tree}
         logits: Tensor = self._model(tokens, **options).logits
         return logits
+
+    def _slides(self) -> bool:
+        windows = (attention.window_of(layer.self_attn) for layer in self._model.model.layers)
+        return any(0 < window < self._model.config.max_position_embeddings for window in windows)
 
     def _capacity(self, settings: ModelSettings) -> int:
         footprint = Footprint.of(self._model.config.get_text_config(), self._model.dtype.itemsize)
@@ -125,3 +166,10 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 512 * MB)
         ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+def _return_freed_memory() -> None:
+    """The host's copy of the weights, once they are on a GPU: glibc would keep much of it for the process."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

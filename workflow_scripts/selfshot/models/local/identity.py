@@ -36,7 +36,20 @@ def fetch(settings: ModelSettings) -> None:
             raise _unavailable(settings) from error
         if any(folder.glob(weights)):
             return
+    if _named_gguf(settings):
+        raise quantised(settings.model)
     raise SelfshotError(f"The model {settings.model} has no PyTorch weights: choose another `model`.")
+
+
+def quantised(model: str) -> SelfshotError:
+    return SelfshotError(
+        f"The model {model} is quantised, which the engine does not run: "
+        "serve it with vLLM, SGLang or llama.cpp, and set `base_url`."
+    )
+
+
+def _named_gguf(settings: ModelSettings) -> bool:
+    return "gguf" in Path(settings.model).name.lower()
 
 
 def _revision(settings: ModelSettings) -> str:
@@ -59,6 +72,8 @@ def _revision(settings: ModelSettings) -> str:
 
 def _content_hash(folder: Path) -> str:
     if not (folder / "config.json").is_file():
+        if any(folder.glob("*.gguf")):
+            raise quantised(str(folder))
         raise SelfshotError(f"{folder} has no config.json: set `model` to a folder that transformers saved.")
     patterns = [*DESCRIPTION_FILES, "*.safetensors", "pytorch_model*.bin"]
     paths = {path for pattern in patterns for path in folder.glob(pattern)}
@@ -66,7 +81,9 @@ def _content_hash(folder: Path) -> str:
 
 
 def _unavailable(settings: ModelSettings) -> SelfshotError:
-    name = f"{settings.model} at revision {settings.revision}" if settings.revision else settings.model
+    if _named_gguf(settings):
+        return quantised(settings.model)
+    name = f"{settings.model} at `revision` {settings.revision}" if settings.revision else settings.model
     return SelfshotError(
         f"The model {name} is neither a folder nor available from the Hugging Face hub: "
         "check its name, your network and, for a gated model, HF_TOKEN."

@@ -1,6 +1,7 @@
 """Read a model's configuration, tokenizer and weights through transformers."""
 
 import inspect
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -13,11 +14,14 @@ import transformers
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from selfshot.errors import SelfshotError
+from selfshot.models.local.identity import quantised
 from selfshot.models.local.vocabulary import ModelCard
 from selfshot.models.requests import Message
 from selfshot.models.settings import ModelSettings
 
 transformers.logging.disable_progress_bar()
+# Given .bin weights, as GPT-J's are, transformers would also download a conversion of the main branch's.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 # A template that tells the real date would leave the store of no use tomorrow. transformers passes it no
 # functions, so this macro takes the place of `strftime_now`.
@@ -31,6 +35,7 @@ def load_tokenizer(settings: ModelSettings) -> Any:
 
 
 def load_weights(settings: ModelSettings, attention: str) -> Any:
+    _refuse_quantised(_load(transformers.AutoConfig, settings), settings)
     options = {"dtype": settings.dtype, "attn_implementation": attention}
     return _load(transformers.AutoModelForCausalLM, settings, **options).eval().requires_grad_(False)
 
@@ -47,13 +52,7 @@ def describe(settings: ModelSettings) -> ModelCard:
         raise unsupported(settings.model, config.model_type, "has recurrent or chunked layers")
     if config.is_encoder_decoder or (kind and not kind.is_backend_compatible()):
         raise unsupported(settings.model, config.model_type, "has attention that cannot be replaced")
-    if getattr(text, "attn_logit_softcapping", None):
-        raise unsupported(settings.model, config.model_type, "caps its attention scores")
-
-    window = getattr(text, "sliding_window", None) if layers != {"full_attention"} else None
-    rope = getattr(text, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":  # its frequencies switch with the longest sequence in a batch
-        window = min(filter(None, [window, rope["original_max_position_embeddings"]]))
+    _refuse_quantised(config, settings)
     tokenizer = load_tokenizer(settings)
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise SelfshotError(f"{settings.model} has no usable tokenizer: save one with it as tokenizer.json.")
@@ -63,9 +62,28 @@ def describe(settings: ModelSettings) -> ModelCard:
         end_tokens=tuple(sorted(tokenizer.all_special_ids)),
         size=text.vocab_size,
         limit=text.max_position_embeddings,
-        window=window or None,
+        window=exact_length(config),
         beginning=_lost_beginning(tokenizer, settings),
+        window_binds=True,
     )
+
+
+def exact_length(config: Any) -> int | None:
+    """The length past which the engine would not compute what the model does, if there is one."""
+    text = config.get_text_config()
+    limits = []
+    rope = getattr(text, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":  # its frequencies switch with the longest sequence in a batch
+        limits.append(rope["original_max_position_embeddings"])
+    own_code = not type(config).__module__.startswith("transformers.")
+    if own_code and set(getattr(text, "layer_types", None) or ()) != {"full_attention"}:
+        limits.append(getattr(text, "sliding_window", None))  # there is no telling how it applies one
+    return min(filter(None, limits), default=None)
+
+
+def _refuse_quantised(config: Any, settings: ModelSettings) -> None:
+    if any(getattr(part, "quantization_config", None) for part in (config, config.get_text_config())):
+        raise quantised(settings.model)
 
 
 def _lost_beginning(tokenizer: Any, settings: ModelSettings) -> tuple[int, ...]:

@@ -26,6 +26,7 @@ class ModelCard:
     limit: int  # positions
     window: int | None  # the length past which the model attends in another way
     beginning: tuple[int, ...] | None = None  # tokens that `tokenizer` omits; None if that was not looked up
+    window_binds: bool = False  # if not, `window` may be a sliding one, which limits nothing
 
 
 class Vocabulary:

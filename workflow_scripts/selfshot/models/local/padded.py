@@ -1,0 +1,145 @@
+"""The forward pass on a GPU: a few sizes, inputs at fixed addresses, and a CUDA graph for each size."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from selfshot.models.local.attention import Cache, Pass
+from selfshot.models.local.graphs import Graphs, Work
+from selfshot.models.local.slots import Placed
+
+log = logging.getLogger(__name__)
+
+STEP = 16  # rows; every size is a multiple
+
+# From rows, and the indices of those whose logits are wanted, to the logits: [wanted, vocabulary].
+Forward = Callable[[Sequence[Placed], list[int]], Tensor]
+
+
+def size_for(rows: int) -> int:
+    """16, 32, 48, 64, 96, 128, 192, 256, 384 and so on."""
+    step = max(2 ** (rows - 1).bit_length() // 4, STEP)
+    return -(-rows // step) * step
+
+
+class Inputs:
+    """What a pass of one size reads. Rows that only fill it see and write the cache's spare slot."""
+
+    def __init__(self, size: int, tips: int, slots: Tensor, spare: int) -> None:
+        self._lengths = [size, size, size, tips, size + 1]
+        self._host = np.zeros((len(self._lengths), size + STEP), np.int64)  # each row stays aligned
+        self._table = torch.tensor(self._host, device=slots.device)
+        self._spare = np.array([spare])
+        self.slots = slots  # the rows' paths, end to end
+        self.tokens, self.positions, self.own, self.wanted, self.bounds = (
+            row[:length] for row, length in zip(self._table, self._lengths, strict=True)
+        )
+
+    def fill(self, rows: Sequence[Placed], wanted: list[int]) -> None:
+        paths = [row.path for row in rows] + [self._spare] * (len(self.tokens) - len(rows))
+        slots, lengths = np.concatenate(paths, dtype=np.int32), np.array([len(path) for path in paths])
+        bounds = np.concatenate([[0], lengths.cumsum()])
+        columns: list[Any] = [[row.prefix.token for row in rows], lengths - 1, slots[bounds[1:] - 1]]
+        self._host.fill(0)
+        for row, values in zip(self._host, [*columns, wanted, bounds], strict=True):
+            row[: len(values)] = values
+        self._table.copy_(torch.from_numpy(self._host))
+        self.slots[: len(slots)].copy_(torch.from_numpy(slots))
+
+
+class PaddedPass(Pass):
+    def __init__(self, cache: Cache, inputs: Inputs) -> None:
+        super().__init__(cache, inputs.own)
+        self._inputs = inputs
+
+    def read(self, query: Tensor, cache: Tensor, scale: float, window: int, cap: float) -> Tensor:
+        from selfshot.models.local import triton_attention  # not every build of torch brings Triton
+
+        inputs = self._inputs
+        return triton_attention.attend(query, cache, inputs.slots, inputs.bounds, scale, window, cap)
+
+
+class PaddedForward:
+    """A `Forward` that checks each size against `plain` on first use, and gives way to it on any doubt.
+
+    `run` is the model. The last slot of `cache` is spare, and no path is longer than `longest`.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[Tensor, Tensor, Tensor, Pass], Tensor],
+        plain: Forward,
+        cache: Cache,
+        *,
+        most_rows: int,
+        most_tips: int,
+        longest: int,
+        dtype: torch.dtype,
+    ) -> None:
+        self._run, self._plain, self._cache = run, plain, cache
+        self._most_tips, self._most_slots = most_tips, size_for(most_rows) * longest
+        self._tolerance = max(16 * torch.finfo(dtype).eps, 1e-3)
+        self._buffers: tuple[Tensor, Tensor] | None = None  # paths and logits, for all sizes
+        self._sizes: dict[int, tuple[Inputs, Tensor, Work]] = {}
+        self._graphs = functools.cache(Graphs)
+        self.uses_kernel = self.uses_graphs = True
+
+    def __call__(self, rows: Sequence[Placed], wanted: list[int]) -> Tensor:
+        size = size_for(len(rows))
+        if self.uses_kernel and size not in self._sizes:
+            self._add(size, rows, wanted)
+        if not self.uses_kernel:
+            return self._plain(rows, wanted)
+        inputs, logits, work = self._sizes[size]
+        inputs.fill(rows, wanted)
+        work()
+        return logits[: len(wanted)].clone()
+
+    def _add(self, size: int, rows: Sequence[Placed], wanted: list[int]) -> None:
+        expected = self._plain(rows, wanted)  # which also allocates the cache, as no graph may
+        slots, logits = self._buffers = self._buffers or (
+            expected.new_empty(self._most_slots, dtype=torch.int32),
+            expected.new_empty(self._most_tips, expected.shape[1]),
+        )
+        inputs = Inputs(size, min(size, self._most_tips), slots, spare=self._cache.capacity - 1)
+        inputs.fill(rows, wanted)
+        logits = logits[: len(inputs.wanted)]
+
+        def eager() -> None:
+            tree = PaddedPass(self._cache, inputs)
+            logits.copy_(self._run(inputs.tokens[None], inputs.positions[None], inputs.wanted, tree)[0])
+
+        try:
+            work = self._checked(eager, logits, expected)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Triton's failures have no common class
+            log.warning("The attention kernel cannot run here (%s): going on more slowly.", _cause(error))
+            self.uses_kernel = self.uses_graphs = False
+            self._buffers, self._sizes = None, {}
+            return
+        try:
+            if self.uses_graphs:
+                work = self._checked(self._graphs().capture(eager), logits, expected)
+        except Exception as error:
+            log.warning("This model cannot run as a CUDA graph (%s): going on more slowly.", _cause(error))
+            self.uses_graphs = False
+        self._sizes[size] = inputs, logits, work
+
+    def _checked(self, work: Work, logits: Tensor, expected: Tensor) -> Work:
+        logits.fill_(torch.nan)
+        work()
+        errors = (logits[: len(expected)] - expected).std(-1) / expected.std(-1)
+        # The mean, since rounding may send a few rows to other experts.
+        if not errors.mean() <= self._tolerance:
+            raise ArithmeticError("its logits differ from those of plain attention")
+        return work
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().split("\n")[0].rstrip(".")[:200] or type(error).__name__
