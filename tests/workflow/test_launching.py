@@ -31,19 +31,19 @@ def planned(folder, *arguments, **settings):
     (folder / "config.yaml").write_text(json.dumps({"model": "model", "device": "cuda"} | settings))
     (folder / "Probe").write_text(
         f"import json\ninclude: {str(ROOT / 'Snakefile')!r}\n"
-        "print('ASKED', json.dumps({r.name: {k: v.value for k, v in r.resources.items() if not v.is_evaluable()}"
-        " for r in workflow.rules}))\n"
+        "def asked(rule): return {k: v.value for k, v in rule.resources.items() if not v.is_evaluable()}\n"
+        "print('ASKED', json.dumps({rule.name: asked(rule) for rule in workflow.rules}))\n"
     )
-    console = selfshot(folder, "run", "--snakefile", "Probe", "--dry-run", *arguments)
+    console = selfshot(folder, "run", "all", "--snakefile", "Probe", "--dry-run", *arguments)
     counts = {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", console, re.MULTILINE)}
     return counts, json.loads(console.partition("ASKED")[2].splitlines()[0])
 
 
 def test_eight_gpus_get_eight_jobs_whose_judges_share_the_cores(tmp_path, monkeypatch):
     install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abcdefgh", 0))
-    counts, asked = planned(tmp_path, "--cores", "16", "--resources", "gpu=8", memory_limit_mb=64)
+    counts, asked = planned(tmp_path, "--cores", "17", "--resources", "gpu=8", memory_limit_mb=64)
     assert counts["abridge"] == counts["held_out"] == 8
-    assert [asked[rule]["_cores"] for rule in ("abridge", "validate", "preflight")] == [1, 2, 16]
+    assert [asked[rule]["_cores"] for rule in ("abridge", "validate", "preflight")] == [1, 2, 17]
 
 
 def test_on_slurm_jobs_follow_the_problems_and_only_gpu_jobs_ask_for_the_gpus_partition(tmp_path):

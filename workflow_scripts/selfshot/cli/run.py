@@ -20,6 +20,7 @@ examples:
 """
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -48,4 +49,7 @@ def main(arguments: Sequence[str]) -> None:
         str(ROOT / "Snakefile"),
         *map(locate, arguments),
     ]
-    snakemake()
+    try:
+        snakemake()
+    finally:
+        gc.freeze()  # or exiting walks every object once more

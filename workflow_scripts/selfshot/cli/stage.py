@@ -12,12 +12,13 @@ from pathlib import Path
 
 from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import writing
-from selfshot.workflow.startup import collect_seldom
+from selfshot.workflow.startup import whole_process
 from selfshot.workflow.stopping import on_first_signal
 
 log = logging.getLogger(__name__)
 
 
+@whole_process()
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="selfshot stage", description=__doc__)
     parser.add_argument("folder", help="the name of a stage's folder")
@@ -30,7 +31,6 @@ def main(arguments: Sequence[str]) -> None:
     if parent := os.environ.pop("SELFSHOT_PARENT", None):
         threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
     on_first_signal(lambda number: sys.exit(128 + number))  # on its way out, a search saves its nodes
-    collect_seldom()
     from selfshot.experiments.catalogue import PLANNERS
     from selfshot.workflow.plans import Plans
     from selfshot.workflow.run import Run

@@ -60,8 +60,9 @@ class Allowance:
         return max(1, min(self._cores(), self._memory_mb() // program_mb) // jobs)
 
     def _cores(self) -> int:
-        """`--cores all` knows nothing of a container's quota."""
-        return min([self.cores or len(os.sched_getaffinity(0)), *_quotas()])
+        """`--cores all` knows nothing of a container's quota. Any other number is meant."""
+        every = len(os.sched_getaffinity(0))
+        return self.cores if self.cores and self.cores != every else min([every, *_quotas()])
 
     def _memory_mb(self) -> int:
         physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
