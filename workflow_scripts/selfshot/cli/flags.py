@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import Any
 
+from selfshot.models.settings import usable_cores
 from selfshot.settings import Settings, declared, expected
 
 
@@ -28,3 +29,9 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[Settings], *keys: str)
             parser.add_argument(
                 f"--{flag}", help=f"{text} Takes {expected(schema)}; default {default}.", **common
             )
+
+
+def add_threads(parser: argparse.ArgumentParser, use: str) -> None:
+    """A command that is one process takes every core, where a run's job takes one."""
+    text = f"Cores for {use}. The default is all that this process may use."
+    parser.add_argument("--threads", default=usable_cores(), metavar="N", help=text)

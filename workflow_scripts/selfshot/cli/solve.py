@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from selfshot.analysis.words import count, printable
-from selfshot.cli.flags import add_flags
+from selfshot.cli.flags import add_flags, add_threads
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.solving import solve
 from selfshot.experiments.brainstorm.card import Card
@@ -55,8 +55,8 @@ def _search(problem: Problem, options: argparse.Namespace) -> bool:
     changes = {key: given[key] for key in ("quota", "max_tokens", "seed") if given.get(key) is not None}
     method = Method(recipe.solver if recipe else None, options.format, changes)
     model = model_for(given, origin)
-    unit = "tokens" if model.base_url else "passes"
-    with StatusLine() as status:
+    with StatusLine() as status, remembering(model) as backend:
+        unit = "passes" if backend.capabilities.logprobs else "tokens"
 
         def watch(spent: int, quota: int | None, programs: int) -> None:
             used = f"{spent} of {quota}" if quota else spent
@@ -64,7 +64,7 @@ def _search(problem: Problem, options: argparse.Namespace) -> bool:
                 f"{used} {unit}, {count(programs, 'program')} tried" if spent else f"Starting {model.model}"
             )
 
-        solution = find_solution(problem, method, model, JudgeSettings.of(given), watch)
+        solution = find_solution(problem, method, backend, JudgeSettings.of(given), model.threads, watch)
     _print(solution.program)
     _say(_account(solution, f"{count(solution.programs, 'program')}, {solution.forward_passes} {unit}"))
     return solution.passed is not False
@@ -105,7 +105,7 @@ def _sample(problem: Problem, options: argparse.Namespace) -> bool:
     samples = options.programs or (TRIES if tested else 1)
     found = Card.read(options.ranker) if options.ranker else Deployed.read(options.prompt)
     model = model_for(vars(options), found)
-    with Judge(JudgeSettings.of(vars(options))) as judge:
+    with Judge(JudgeSettings.of(vars(options)), model.threads) as judge:
         if tested:
             is_tested(problem, judge, strict=False)
         with remembering(model) as backend:
@@ -175,7 +175,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--format",
         choices=["completion", "chat"],
-        help="how the model is asked (default: chat for a server, else completion)",
+        help="how the model is asked (default: chat for a server without --server, else completion)",
     )
     way = parser.add_mutually_exclusive_group()
     way.add_argument("--recipe", type=Path, metavar="FILE", help="results/improve/recipe.json")
@@ -192,8 +192,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--thoughts", type=_count, metavar="N", help="thoughts to rank (default: as in training)")
     add("--seed", type=int, help="for sampling (default: the run's)")
     add_flags(parser, Decoding, "max_tokens")
-    add_flags(parser, ModelSettings, "model", "revision", "trust_remote_code", "device", "dtype", "threads")
+    add_flags(parser, ModelSettings, "model", "revision", "trust_remote_code", "device", "dtype")
+    add_threads(parser, "a local model and for the judge")
     add_flags(parser, ModelSettings, "store", "chat_template_kwargs", "base_url", "api_key_env")
+    add_flags(parser, ModelSettings, "server", "tokenizer", "concurrency")
     add_flags(parser, ModelSettings, "request_options", "request_headers", "request_timeout", "token_budget")
+    add_flags(parser, ModelSettings, "price_input", "price_output", "cost_budget")
     add_flags(parser, JudgeSettings, "python", "import_paths", "time_limit", "memory_limit_mb", "sandbox")
     return parser

@@ -4,8 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from selfshot.models.requests import Outcome, Request
+from selfshot.models.requests import Branch, Outcome, Request
 from selfshot.models.settings import ModelSettings
+
+# As the last token of a node's children: there are more, and none has a higher log-probability than this.
+# With no child before it, the server will not return them.
+UNSEEN = -1
+NO_HPB = (
+    "HPB needs the probabilities at every node: set `server=auto` if the server is vLLM, SGLang or "
+    "llama.cpp, and otherwise choose sampling or greedy decoding."
+)
 
 
 @dataclass(frozen=True)
@@ -54,3 +62,6 @@ class Backend(Protocol):
 
         `progress` is called with the number of requests that have just finished.
         """
+
+    def tree(self, request: Request) -> list[Branch]:
+        """The branches of an HPB search without pruning, in the order taken."""

@@ -37,7 +37,7 @@ class Decoding(Settings):
     distance: int = setting(100, "The paper's L, forward passes for each branch.", minimum=1)
     samples: int | None = setting(
         None,
-        "Sample this many completions instead of spending `quota`. With null, a server gives 10.",
+        "Sample this many completions instead of spending `quota`. With null, a server without HPB gives 10.",
         minimum=1,
     )
     temperature: float = setting(1.0, "For sampling. 0 takes the likeliest tokens.", minimum=0)
@@ -72,7 +72,7 @@ class Request:
     context: str | tuple[Message, ...]  # text to continue, or a chat
     stop: Stop
     decoding: Decoding
-    # For a local model only
+    # For a back end with `logprobs` only
     task: Task | None = field(default=None, repr=False)  # whose program a "reply" is to hold
     opening: str = ""  # how the reply to a chat begins; samples go on from it
     pruning: Pruning = "none"  # for HPB
@@ -87,7 +87,7 @@ class Request:
 @dataclass(frozen=True)
 class Sample:
     completion: str
-    logprob: float | None  # None from a server
+    logprob: float | None  # None from a back end without `logprobs`
     tokens: int  # those that `logprob` sums over
     forward_passes: int  # spent when it was found
     truncated: bool = False  # cut off at `max_tokens`; only where the count of samples is fixed
@@ -96,6 +96,18 @@ class Sample:
 @dataclass(frozen=True)
 class Outcome:
     samples: tuple[Sample, ...]
-    forward_passes: int  # for a server, completion tokens
+    forward_passes: int  # without `logprobs`, completion tokens
     unfinished: int  # branches cut off under a quota; they are not among `samples`
     prompt_tokens: int
+    exact: bool = True  # False if a child that a server did not return could have changed the search
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Of a finished HPB search, for drawing."""
+
+    start: int  # tokens before it
+    parent: int | None  # the branch that it left
+    tokens: tuple[str, ...]
+    logprob: float  # cumulative, at its tip
+    completion: str | None  # of its sample, if it has one

@@ -1,11 +1,16 @@
 """Which model to use, and how."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from selfshot.settings import Settings, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,10 @@ class ModelSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = setting(
         "auto", "`auto` takes a GPU if the machine that starts the run has one."
     )
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = setting(
-        "auto", "The weights' precision. `auto` takes the fastest that suits the device."
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = setting(
+        "auto",
+        "The weights' precision. `auto` takes the fastest of the floating-point ones that suits the device. "
+        "`int8` is 8-bit weights, on a CPU.",
     )
     batch_size: int = setting(128, "Nodes in one forward pass.", minimum=1, operational=True)
     kv_memory_mb: int | None = setting(
@@ -82,4 +89,15 @@ class ModelSettings(Settings):
     )
     chat_template_kwargs: dict[str, Any] | None = setting(
         None, "Passed to the chat template, such as `{enable_thinking: false}`."
+    )
+    server: Literal["auto", "vllm", "sglang", "llamacpp"] | None = setting(
+        None,
+        "Turns on HPB and quotas at `base_url`: the kind of server, or `auto` to ask it. "
+        "With null, any OpenAI-compatible server samples or decodes greedily.",
+    )
+    tokenizer: str | None = setting(
+        None,
+        "With `server`, the served model's hub name or folder, for its tokenizer. "
+        "With null, the one that the server names, or else `model`.",
+        minLength=1,
     )

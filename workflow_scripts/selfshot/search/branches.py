@@ -1,18 +1,9 @@
 """A finished HPB search as plain data, for drawing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from selfshot.models.requests import Branch
 from selfshot.search.hpb import Descent
-
-
-@dataclass(frozen=True)
-class Branch:
-    start: int  # tokens before it
-    parent: int | None  # the branch that it left
-    tokens: tuple[str, ...]
-    logprob: float  # cumulative, at its tip
-    completion: str | None  # of its sample, if it has one
 
 
 def branches(descents: Sequence[Descent], texts: Mapping[int, bytes]) -> list[Branch]:

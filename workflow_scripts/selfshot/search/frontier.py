@@ -18,6 +18,7 @@ class Frontier:
         # Cost, order of pushing, the node, and which of its children. An unknown child's cost is a bound.
         self._heap: list[tuple[float, int, Node, int]] = []
         self._unknown: set[int] = set()
+        self.exact = True  # so far, no child that a server withheld could have come first
         self.push(root)
 
     def push(self, node: Node) -> None:
@@ -29,12 +30,15 @@ class Frontier:
     def blocker(self) -> Node | None:
         """The node whose further children must be computed before anything else is asked of the frontier."""
         while self._heap and self._heap[0][1] in self._unknown:
-            _, order, node, rank = self._heap[0]
+            cost, order, node, rank = self._heap[0]
             if not self._memo.knows(node, rank):
                 return node
             heapq.heappop(self._heap)
             self._unknown.remove(order)
-            self._push_child(node, rank, order)
+            if self._memo.logprob(node, rank) is None and self._memo.ceiling(node) == -cost:
+                self.exact = False
+            else:
+                self._push_child(node, rank, order)
         return None
 
     def __bool__(self) -> bool:
@@ -52,9 +56,8 @@ class Frontier:
         return self._memo.child(node, rank)
 
     def _push_child(self, node: Node, rank: int, order: int) -> None:
-        known = self._memo.knows(node, rank)
-        logprob = self._memo.logprob(node, rank if known else rank - 1)
-        if not known:
+        logprob = self._memo.logprob(node, rank)
+        if logprob is None and (logprob := self._memo.ceiling(node)) is not None:
             self._unknown.add(order)
         if logprob is not None:
             heapq.heappush(self._heap, (-logprob, order, node, rank))

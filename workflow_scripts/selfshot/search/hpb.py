@@ -1,7 +1,7 @@
 """High Probability Branching, one node at a time. This is the definition; batching only fills the memo."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from selfshot.search.frontier import Frontier
 from selfshot.search.memo import Memo
@@ -16,6 +16,7 @@ class Descent:
     tip: Node
     emitted: bool
     forward_passes: int  # spent by the whole search when the branch ended
+    exact: bool  # no child that a server withheld could have come before it, or after the last
 
 
 def hpb(memo: Memo, root: Node, quota: int, distance: int) -> Generator[Node, None, list[Descent]]:
@@ -41,5 +42,5 @@ def hpb(memo: Memo, root: Node, quota: int, distance: int) -> Generator[Node, No
             node = memo.child(node, 0)
         else:
             frontier.push(node)
-        descents.append(Descent(start, node, emitted, forward_passes))
-    return descents
+        descents.append(Descent(start, node, emitted, forward_passes, frontier.exact))
+    return [*descents[:-1], replace(descents[-1], exact=frontier.exact)]

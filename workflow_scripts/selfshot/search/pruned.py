@@ -19,18 +19,22 @@ class TemperedMemo(Memo):
     Below 1, a long run of likeliest tokens costs little, so late branches, which are short, come sooner.
     """
 
-    def logprob(self, node: Node, rank: int) -> float | None:
-        exists = rank < len(self._children[node.prefix.key])
-        return node.logprob + self._tempered(node, rank) if exists else None
+    def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
+        self._first: dict[
+            bytes, int
+        ] = {}  # children that came at once: a server may return fewer than `width`
+        super().__init__(tree, stored, width)
 
-    def child(self, node: Node, rank: int) -> Node:
-        return self.tree.child(node, self._children[node.prefix.key][rank][0], self._tempered(node, rank))
-
-    def _tempered(self, node: Node, rank: int) -> float:
-        children = self._children[node.prefix.key]
+    def _scaled(self, node: Node, logprob: float) -> float:
+        children = self._children[node.prefix.key][: self._first[node.prefix.key]]
         top, temperature = children[0][1], max(self.tree.request.decoding.temperature, COLDEST)
-        total = sum(math.exp((logprob - top) / temperature) for _, logprob in children[: self._width])
-        return (children[rank][1] - top) / temperature - math.log(total)
+        total = sum(math.exp((other - top) / temperature) for _, other in children)
+        return (logprob - top) / temperature - math.log(total)
+
+    def _add(self, entry: Children) -> None:
+        super()._add(entry)
+        if not entry.rank:
+            self._first.setdefault(entry.node, min(self._width, len(self._children[entry.node])))
 
 
 def pruned_hpb(memo: Memo) -> Generator[Node, None, Outcome]:
@@ -64,7 +68,7 @@ def pruned_hpb(memo: Memo) -> Generator[Node, None, Outcome]:
             forward_passes += 1
         else:
             frontier.push(node)
-    return Outcome(tuple(samples), forward_passes, 0, len(tree.tokens))
+    return Outcome(tuple(samples), forward_passes, 0, len(tree.tokens), frontier.exact)
 
 
 def _descend(memo: Memo, frontier: Frontier, node: Node) -> Generator[Node, None, Node]:

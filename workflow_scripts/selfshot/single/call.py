@@ -8,10 +8,10 @@ from typing import Literal
 from selfshot.errors import SelfshotError
 from selfshot.experiments.improve.recipes import read_recipe
 from selfshot.judge import JudgeSettings
-from selfshot.models.settings import ModelSettings
+from selfshot.models.settings import ModelSettings, usable_cores
 from selfshot.single.method import Method, model_for
 from selfshot.single.reading import stub_problem
-from selfshot.single.solution import Solution, find_solution
+from selfshot.single.solution import Solution, find_solution, remembering
 from selfshot.solvers.solver import Solver
 
 
@@ -41,7 +41,8 @@ def solve(
             "`recipe` takes a recipe's path, or an object with a method `solve(task)`: give one."
         )
     method = Method(solver, format, {} if quota is None else {"quota": quota})
-    return find_solution(problem, method, model or model_for({}, origin), judge or JudgeSettings())
+    with remembering(model or model_for({"threads": usable_cores()}, origin)) as backend:
+        return find_solution(problem, method, backend, judge or JudgeSettings(), usable_cores())
 
 
 def _source(text: str) -> str:

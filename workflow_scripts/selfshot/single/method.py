@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Method:
     solver: Solver | None = None  # a recipe's; None is the default search
-    format: Literal["completion", "chat"] | None = None  # None is chat for a server, which may offer no other
+    format: Literal["completion", "chat"] | None = None  # None is chat where a server may offer no other
     changes: Mapping[str, Any] = field(default_factory=dict)  # to fields of the solver's Decoding
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Method:
         return solver, decoding.quota if decoding and not decoding.samples else None
 
     def _default(self, task: Task, capabilities: Capabilities) -> Solver:
-        style = Style(self.format or ("chat" if capabilities.remote else "completion"))
+        style = Style(self.format or ("completion" if capabilities.logprobs else "chat"))
         solver = default_recipe(style.template(), capabilities).solver
         assert isinstance(solver, Searcher)
         can_vote = not task.examples and varied_arguments(task, task.entry_point or "", 1)

@@ -1,6 +1,5 @@
 """Run a solver on one problem, whose tests are for choosing, and return the best program that it finds."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,6 @@ from selfshot.single.probing import is_tested, require_stub, runnable
 from selfshot.single.reading import with_examples, without_main
 from selfshot.solvers.recipe import Recipe
 
-WORKERS = min(4, os.cpu_count() or 1)
 # A program that loops costs a time limit for each example, so more tests than this reach a solver as one.
 FEW_TESTS = 10
 
@@ -43,19 +41,19 @@ class Solution:
 def find_solution(
     problem: Problem,
     method: Method,
-    model: ModelSettings,
+    backend: Backend,
     judging: JudgeSettings,
+    workers: int,
     watch: Callable[[int, int | None, int], None] = lambda spent, quota, programs: None,
 ) -> Solution:
     problem, main = without_main(with_examples(problem))
-    with Judge(judging, WORKERS) as judge:
+    with Judge(judging, workers) as judge:
         checks = _Checks(problem, judge)
         task = replace(problem.task, examples=checks.for_solver())
-        with remembering(model) as backend:
-            solver, quota = method.solver_for(task, backend.capabilities)
-            watch(0, quota, 0)
-            assignment = Recipe("solve", solver), task
-            (solved,) = solve([assignment], backend, judge, lambda spent, tried: watch(spent, quota, tried))
+        solver, quota = method.solver_for(task, backend.capabilities)
+        watch(0, quota, 0)
+        assignment = Recipe("solve", solver), task
+        (solved,) = solve([assignment], backend, judge, lambda spent, tried: watch(spent, quota, tried))
         if not (programs := list(dict.fromkeys(solved.programs))):
             raise SelfshotError(
                 "The model finished no program: raise `quota` or `max_tokens`, or choose another `model`."

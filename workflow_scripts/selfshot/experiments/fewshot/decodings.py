@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from selfshot.errors import SelfshotError
 from selfshot.experiments.fewshot.settings import FewShot
-from selfshot.models.backend import Capabilities
+from selfshot.models.backend import NO_HPB, Capabilities
 from selfshot.models.requests import Decoding
 from selfshot.problems import Task
 from selfshot.solvers.decode import Decode
@@ -26,10 +26,7 @@ def fitted(decoding: Decoding, capabilities: Capabilities) -> Decoding:
         if decoding.samples or not capabilities.logprobs:
             return replace(plain, samples=decoding.samples or SERVED_SAMPLES)
     if not capabilities.logprobs:
-        raise SelfshotError(
-            "HPB needs the probabilities at every node, which a server does not give: "
-            "choose sampling or greedy decoding, or remove `base_url` to run the model locally."
-        )
+        raise SelfshotError(NO_HPB)
     return replace(plain, quota=decoding.quota, distance=decoding.distance)
 
 

@@ -20,7 +20,6 @@ from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
 from selfshot.problems import Task
-from selfshot.search.local_model import LocalModel
 from selfshot.solvers.prompts import Demonstration, Style
 from selfshot.workflow.publication import ReportStage
 from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
@@ -51,7 +50,10 @@ class FewShotPlan(Screened):
         if self.adaptive and decoding.method == "greedy":
             raise SelfshotError("Greedy decoding has no budget to halve: set `selection=exhaustive`.")
         if settings.candidate_rule == "logprob" and not can.logprobs:
-            raise SelfshotError("A server gives no log-probabilities: set `candidate_rule=first`.")
+            raise SelfshotError(
+                "A server gives no log-probabilities: set `candidate_rule=first`, or `server=auto` "
+                "for vLLM, SGLang or llama.cpp."
+            )
 
         self.tasks = Stage(self, fit)
         self.abridged = TrialStage(self, abridge) if settings.abridge else None
@@ -197,7 +199,7 @@ def tree(generated: list[Judged], selection: Selection, backend: Backend) -> lis
     # By text, not by place: a store that has changed since may give other samples, which have no verdict.
     judged = zip(found.outcome.samples, found.verdicts, strict=True)
     passed: dict[str | None, bool] = {sample.completion: verdict.passed for sample, verdict in judged}
-    branches = LocalModel(backend.settings).tree(request)
+    branches = backend.tree(request)
     limbs = (Limb(b.start, b.parent, b.tokens, b.logprob, passed.get(b.completion)) for b in branches)
     return [Trace(found.trial.task_id, tuple(limbs))]
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from selfshot.errors import SelfshotError
 from selfshot.files import digest
+from selfshot.models.backend import NO_HPB
 from selfshot.models.requests import Decoding, Request
 from selfshot.models.served.storage import recorded_owner
 from selfshot.models.settings import ModelSettings
 
 # They only save tokens: `completion` makes the exact cut. OpenAI allows four.
-_STOP_STRINGS = {"dedent": ["\ndef ", "\nclass ", "\nif ", "\nprint"], "fence": ["\n```"]}
+STOP_STRINGS = {"dedent": ["\ndef ", "\nclass ", "\nif ", "\nprint"], "fence": ["\n```"]}
 _ENDS = {"dedent": re.compile(r"^\S", re.M), "fence": re.compile(r"^```", re.M)}
 _REASONING = re.compile(r".*?</think>|\s*<think>.*", re.S)
 
@@ -42,12 +43,11 @@ def sample_count(decoding: Decoding) -> int:
     if decoding.method == "greedy":
         return 1
     if decoding.method == "hpb":
-        raise SelfshotError(
-            "HPB needs the probabilities at every node, which a server does not give: "
-            "choose sampling or greedy decoding, or remove `base_url` to run the model locally."
-        )
+        raise SelfshotError(NO_HPB)
     if decoding.samples is None:
-        raise SelfshotError("A server cannot sample to a quota of forward passes: set a number of `samples`.")
+        raise SelfshotError(
+            "Sampling to a quota of forward passes needs `server`: set that, or a number of `samples`."
+        )
     return decoding.samples
 
 
@@ -69,8 +69,8 @@ def request_body(model: str, request: Request, first: int = 0, count: int = 1) -
     else:
         seed = int(digest(decoding.seed, request.name, first), 16) % 2**31
         body |= {"temperature": decoding.temperature, "top_p": decoding.top_p, "seed": seed}
-    if request.stop in _STOP_STRINGS:
-        body["stop"] = list(_STOP_STRINGS[request.stop])
+    if request.stop in STOP_STRINGS:
+        body["stop"] = list(STOP_STRINGS[request.stop])
     if count > 1:
         body["n"] = count
     return body
@@ -92,6 +92,12 @@ def sent_body(
     if _RENAMED in options.items():
         options["max_completion_tokens"] = request.decoding.max_tokens
     return _merged(body, options)
+
+
+def with_options(settings: ModelSettings, body: dict[str, Any]) -> dict[str, Any]:
+    """For a search, which itself decides how many tokens a call writes."""
+    options = settings.request_options or {}
+    return _merged(body, {name: value for name, value in options.items() if name not in ("n", *_RENAMED)})
 
 
 def _merged(body: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from http import HTTPStatus
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,12 +23,13 @@ from selfshot.models.served.responses import (
     Choice,
     Reply,
     document,
-    error_field,
+    error_status,
     error_text,
+    is_error,
+    read_events,
     read_owner,
     read_reply,
 )
-from selfshot.models.served.storage import ledger
 from selfshot.models.settings import ModelSettings
 
 T = TypeVar("T")
@@ -38,6 +40,7 @@ LONGEST_RETRY_AFTER = 120
 TEMPLATE_TOKENS = 256  # allowed for what a chat template adds to the prompt
 
 _GATEWAY_TIMEOUTS = (408, 504, 524)  # the model may have gone on writing
+_NO_SUCH_PATH = (404, 405, 501)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
 _REASONED_TO_THE_LIMIT = "output limit was reached"  # OpenAI's 400 for a reply that is all reasoning
 
@@ -68,8 +71,10 @@ class Client:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._server = f"The server at {settings.base_url}"
-        limit = settings.token_budget
-        self._budget = None if limit is None else Budget(limit, ledger(settings))
+        self._budget = Budget.of(settings)
+        self.streamed: list[
+            tuple[int, int]
+        ] = []  # each call's prompt and written tokens, until it is emptied
 
     @cached_property
     def _connection(self) -> Connection:
@@ -87,16 +92,87 @@ class Client:
         most = prompt + body.get("n", 1) * (token_limit(body) or longest)
 
         def attempt() -> Reply:
-            with self._budget.reserve(most) if self._budget else nullcontext(lambda _: None) as charge:
+            with self._budget.reserve(most, prompt) as charge:
                 try:
                     reply = self._post(body, name)
                 except CallError as error:
-                    charge(most if error.cost is None else error.cost)
+                    charge(*((most, prompt) if error.cost is None else (error.cost, 0)))
                     raise
-                charge(reply.tokens if reply.prompt_tokens else max(reply.tokens, most))
+                if reply.prompt_tokens:
+                    charge(reply.tokens, reply.prompt_tokens)
+                else:
+                    charge(max(reply.tokens, most), prompt)
             return reply
 
         return _retried(attempt, stopped)
+
+    def ask(self, path: str, body: dict[str, Any] | None, stopped: threading.Event) -> Any:
+        """The answer to a call that costs nothing, or None if the server has no such path."""
+        try:
+            return _retried(lambda: next(iter(list(self._events(path, body, path))), None), stopped)
+        except CallError as error:
+            if error.status in _NO_SUCH_PATH:
+                return None
+            raise
+
+    def stream(
+        self,
+        path: str,
+        body: dict[str, Any],
+        name: str,
+        size: tuple[int, int],
+        read: Callable[[Iterator[Any]], Iterator[T]],
+        stopped: threading.Event,
+    ) -> Generator[T, None, None]:
+        """Yield each token that `read` finds, until `stopped`. `size`: the prompt's tokens, and the limit.
+
+        A call that fails after its first token just ends: the caller goes on from the last.
+        """
+        prompt, longest = size
+
+        def tokens() -> Generator[T, None, None]:
+            with self._budget.reserve(prompt + longest, prompt) as charge:
+                paid = [prompt, 0]
+                try:
+                    with closing(self._events(path, body, name, stopped)) as events:
+                        for token in read(events):
+                            paid[1] += 1
+                            yield token
+                except CallError as error:
+                    paid = [prompt, longest] if error.cost is None or paid[1] else [0, 0]
+                    raise
+                finally:
+                    charge(sum(paid), paid[0])
+                    self.streamed += [(paid[0], paid[1])] if paid[0] else []
+
+        def begin() -> tuple[list[T], Generator[T, None, None]]:
+            return list(islice(rest := tokens(), 1)), rest
+
+        first, rest = _retried(begin, stopped)
+        with closing(rest), suppress(CallError):
+            yield from first
+            yield from rest
+
+    def _events(
+        self, path: str, body: dict[str, Any] | None, name: str, stopped: threading.Event | None = None
+    ) -> Generator[Any, None, None]:
+        """The events of a streamed answer, or else the whole answer as one."""
+        try:
+            with self._connection.open(path, body) as response:
+                streams = response.headers.get("content-type", "").startswith("text/event-stream")
+                for event in read_events(response.iter_bytes()) if streams else [document(response.read())]:
+                    if not response.is_success or is_error(event):
+                        status = error_status(event) if response.is_success else response.status_code
+                        worked = status in _GATEWAY_TIMEOUTS or (response.is_success and status // 100 != 4)
+                        wait = _retry_after(response.headers)
+                        raise self._refusal({}, name, status, event, wait, None if worked else 0)
+                    yield event
+                    if stopped and stopped.is_set():
+                        return
+        except Exception as error:
+            if any(kind.__name__ == "RequestError" for kind in type(error).__mro__):
+                raise self._silence(error, name) from None
+            raise
 
     def _owner(self) -> str:
         name = "a list of models"
@@ -108,7 +184,7 @@ class Client:
                 wait = _retry_after(response.headers)
                 raise self._refusal({}, name, status, document(response.content), wait) from None
         except openai.APIConnectionError as error:
-            raise self._silence(error, name) from None
+            raise self._silence(error.__cause__, name) from None
         return ""
 
     def _post(self, body: dict[str, Any], name: str) -> Reply:
@@ -120,7 +196,7 @@ class Client:
         except openai.APIStatusError as error:
             response = error.response
         except openai.APIConnectionError as error:
-            raise self._silence(error, name) from None
+            raise self._silence(error.__cause__, name) from None
         answer, limit = document(response.content), token_limit(body)
         is_llama = response.headers.get("server") == "llama.cpp"
         reply, fault = read_reply(answer, limit, counts_first_only=is_llama)
@@ -129,8 +205,7 @@ class Client:
         elif reply.choices:
             return reply
         elif fault:
-            code = str(error_field(fault, "code"))
-            status = int(code) if code.isdecimal() and 400 <= int(code) < 600 else 200
+            status = error_status(fault)
         else:
             raise CallError(
                 f"{self._server} answered {name} with no completion: check that `base_url` is an "
@@ -161,8 +236,10 @@ class Client:
             unfit=too_long(status, error),
         )
 
-    def _silence(self, error: openai.APIConnectionError, name: str) -> CallError:
-        if isinstance(error, openai.APITimeoutError) and not _never_sent(error):
+    def _silence(self, error: BaseException | None, name: str) -> CallError:
+        """The HTTP library's errors are known by name, since versions of `openai` differ in that library."""
+        kind = type(error).__name__
+        if "Timeout" in kind and kind not in _NEVER_SENT:
             return CallError(
                 f"{self._server} did not answer {name} in {self._settings.request_timeout:g} seconds: "
                 f"raise `request_timeout` or lower `concurrency`, then {RESUME}.",
@@ -174,7 +251,7 @@ class Client:
             if self._connection.proxy
             else "does not answer: start it or correct `base_url`"
         )
-        cost = 0 if _never_sent(error) else None
+        cost = 0 if kind in _NEVER_SENT else None
         return CallError(f"{self._server} {fault}, then {RESUME}.", retries=RETRIES, cost=cost)
 
 
@@ -192,11 +269,6 @@ def _retried(attempt: Callable[[], T], stopped: threading.Event) -> T:
 
 def _may_pass(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
-
-
-def _never_sent(error: openai.APIConnectionError) -> bool:
-    """By name, since versions of `openai` differ in their HTTP library."""
-    return type(error.__cause__).__name__ in _NEVER_SENT
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

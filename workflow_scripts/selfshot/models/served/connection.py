@@ -3,11 +3,13 @@
 import os
 import re
 import ssl
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from ipaddress import ip_address, ip_network
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
+import msgspec
 import openai
 
 from selfshot.errors import SelfshotError
@@ -35,17 +37,30 @@ class Connection:
         }
         self.proxy = proxy_for(settings.base_url or "")
         # Without redirects, the key and the problems go to `base_url` alone.
-        transport = openai.DefaultHttpxClient(
+        self._transport = openai.DefaultHttpxClient(
             follow_redirects=False, trust_env=False, proxy=self.proxy, verify=ssl.create_default_context()
         )
         seconds = settings.request_timeout
+        self._timeout = openai.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
+        self._root = (settings.base_url or "").rstrip("/").removesuffix("/v1")
+        self._headers = {
+            "Authorization": f"Bearer {key or 'none'}",
+            "Content-Type": "application/json",
+        } | headers
         self.api = openai.OpenAI(
             base_url=settings.base_url,
             api_key=key or "none",
             default_headers=headers,
-            timeout=openai.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS)),
+            timeout=self._timeout,
             max_retries=0,  # the budget must see every attempt
-            http_client=transport,
+            http_client=self._transport,
+        )
+
+    def open(self, path: str, body: dict[str, Any] | None) -> AbstractContextManager[Any]:
+        """A call to one of the server's own paths, which lie beside /v1. Leaving the block hangs up."""
+        method, content = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        return self._transport.stream(
+            method, self._root + path, content=content, headers=self._headers, timeout=self._timeout
         )
 
     def redact(self, text: str) -> str:

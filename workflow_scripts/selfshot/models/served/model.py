@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 
+from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.journal import Journal
-from selfshot.models.backend import Capabilities
-from selfshot.models.requests import Outcome, Request, Sample
+from selfshot.models.backend import NO_HPB, Capabilities
+from selfshot.models.requests import Branch, Outcome, Request, Sample
 from selfshot.models.served import storage
 from selfshot.models.served.bodies import check_options, completion, request_body, sample_count, sent_body
 from selfshot.models.served.client import CallError, Client
@@ -107,6 +108,9 @@ class ServedModel:
                 calls = "1 call" if len(paid) == 1 else f"{len(paid)} calls"
                 log.info("%s cost %d prompt and %d completion tokens.", calls, prompt, written)
         return [_outcome(request, future.result()) for request, future in zip(requests, futures, strict=True)]
+
+    def tree(self, request: Request) -> list[Branch]:
+        raise SelfshotError(NO_HPB)
 
     def _replies(self, request: Request, paid: list[Reply], stopped: threading.Event) -> list[Reply]:
         """Read what is stored, and ask for the rest. A server that ignores `n` is just asked again."""

@@ -1,6 +1,7 @@
 """What a server's JSON says: completions, their cost, or an error."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,6 +99,28 @@ def document(content: bytes) -> Any:
         return text
 
 
+def read_events(chunks: Iterable[bytes]) -> Iterator[Any]:
+    """The documents in a stream of server-sent events. Lines are split as bytes: a token may be U+2028."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        for field, _, value in (line.partition(b":") for line in lines):
+            if field == b"error":
+                yield {"error": document(value)}
+            elif field == b"data" and value.strip() != b"[DONE]":
+                yield document(value)
+
+
+def is_error(answer: Any) -> bool:
+    return isinstance(answer, dict) and bool(answer.get("error") or answer.get("object") == "error")
+
+
+def error_status(error: Any) -> int:
+    """Of an error inside a 200."""
+    code = str(error_field(error, "code"))
+    return int(code) if code.isdecimal() and 400 <= int(code) < 600 else 200
+
+
 def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tuple[Reply, Any]:
     """Return the choices that did not fail, and any error that came with them."""
     fields = answer if isinstance(answer, dict) else {}
@@ -105,7 +128,7 @@ def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tu
     prompt, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
     if prompt and usage.total_tokens:  # some servers count reasoning only there
         written = max(written, usage.total_tokens - prompt)
-    if fields.get("error") or fields.get("object") == "error":
+    if is_error(fields):
         return Reply((), prompt, written), fields
     given: list[_Choice] = _read(fields.get("choices"), list[_Choice]) or []
     # Some servers say "stop" although the reasoning took every token.

@@ -1,0 +1,138 @@
+"""How vLLM, SGLang and llama.cpp are asked to continue token ids, and to report each step's likeliest."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from selfshot.models.local.queries import Answer
+from selfshot.models.served.client import CallError
+
+_FORCING_BIAS = 1000
+
+
+@dataclass(frozen=True)
+class Ask:
+    prompt: list[int]
+    length: int  # the most tokens to write
+    width: int  # likeliest tokens to report at each step
+    among: Sequence[int] = ()  # write one of these, if the server can do so and still report the model's own
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+    stop: Sequence[str] = ()  # for a server that cannot be stopped by hanging up
+
+
+@dataclass(frozen=True)
+class Step:
+    token: int | None  # None: it is part of a character, and the server lost it
+    logprob: float | None = None
+    top: Answer | None = None
+
+
+class Dialect(Protocol):
+    path: str
+    details: str | None  # where it tells what its list of models leaves out
+    unusable: int  # positions of the context that it reports
+    loses_tokens: bool  # those that hold part of a character
+
+    def body(self, model: str, ask: Ask) -> dict[str, Any]:
+        """Every sampling value is given: one that is left out comes from the model or the server's flags."""
+
+    def steps(self, events: Iterable[Any]) -> Iterator[Step]: ...
+
+
+class Vllm:
+    path, details, unusable, loses_tokens = "/v1/completions", None, 0, False
+
+    def body(self, model: str, ask: Ask) -> dict[str, Any]:
+        return {
+            "model": model,
+            "prompt": ask.prompt,
+            "max_tokens": ask.length,
+            "logprobs": ask.width,
+            "return_tokens_as_token_ids": True,
+            "stream": True,
+            "seed": ask.seed,
+            **_sampling(ask),
+            **({"allowed_token_ids": list(ask.among)} if ask.among else {}),
+        }
+
+    def steps(self, events: Iterable[Any]) -> Iterator[Step]:
+        def number(token: str) -> int:
+            return int(token.split("token_id:")[1])
+
+        for event in events:
+            for found in filter(None, (choice["logprobs"] for choice in event["choices"])):
+                columns = found["tokens"], found["token_logprobs"], found["top_logprobs"]
+                for token, logprob, top in zip(*columns, strict=True):
+                    yield Step(number(token), logprob, [(number(t), v) for t, v in (top or {}).items()])
+
+
+class Sglang:
+    """Not streamed, since each event would repeat all the steps before it."""
+
+    path, details, unusable, loses_tokens = "/generate", "/get_model_info", 7, False
+
+    def body(self, model: str, ask: Ask) -> dict[str, Any]:
+        sampling = {"max_new_tokens": ask.length, "stop": list(ask.stop), **_sampling(ask)}
+        return {
+            "input_ids": ask.prompt,
+            "sampling_params": sampling,
+            "return_logprob": True,
+            "top_logprobs_num": ask.width,
+        }
+
+    def steps(self, events: Iterable[Any]) -> Iterator[Step]:
+        for event in events:
+            found = event["meta_info"]
+            columns = found["output_token_logprobs"], found["output_top_logprobs"]
+            for (logprob, token, *_), top in zip(*columns, strict=False):
+                yield Step(token, logprob, [(t, v) for v, t, *_ in top or () if v is not None])
+
+
+class LlamaCpp:
+    path, details, unusable, loses_tokens = "/completion", "/props", 1, True
+
+    def body(self, model: str, ask: Ask) -> dict[str, Any]:
+        return {
+            "model": model,
+            "prompt": ask.prompt,
+            "n_predict": ask.length,
+            "n_probs": ask.width,
+            "post_sampling_probs": False,
+            "return_tokens": True,
+            "cache_prompt": True,
+            "stream": True,
+            "seed": ask.seed,
+            "samplers": ["temperature", "top_p"],  # and no others
+            "mirostat": 0,
+            "temperature": ask.temperature,
+            "top_p": ask.top_p,
+            "logit_bias": [[token, _FORCING_BIAS] for token in ask.among],
+        }
+
+    def steps(self, events: Iterable[Any]) -> Iterator[Step]:
+        """It sends no event for a token that leaves a character open, and fails on text that is not UTF-8."""
+        seen = 0
+        try:
+            for event in events:
+                tokens = [] if event["stop"] else event["tokens"]
+                if event["tokens_predicted"] > (seen := seen + len(tokens)):
+                    yield Step(None)
+                    return
+                for token in tokens:
+                    (found,) = event.get("completion_probabilities") or [{}]  # none for a draft model's token
+                    top = [(one["id"], one["logprob"]) for one in found.get("top_logprobs", ())]
+                    yield Step(token, found.get("logprob"), top)
+        except CallError as error:
+            if "Failed to parse input" not in str(error):
+                raise
+            yield Step(None)
+
+
+def _sampling(ask: Ask) -> dict[str, float]:
+    penalties = {"repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+    return {"temperature": ask.temperature, "top_p": ask.top_p, "top_k": -1, "min_p": 0.0, **penalties}
+
+
+DIALECTS: dict[str, Dialect] = {"vllm": Vllm(), "sglang": Sglang(), "llamacpp": LlamaCpp()}  # by `owned_by`

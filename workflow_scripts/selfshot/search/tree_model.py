@@ -1,0 +1,153 @@
+"""What every back end that knows each node's children shares: trees, searches and the tree store."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from selfshot.files import digest
+from selfshot.journal import Journal
+from selfshot.models.backend import Capabilities
+from selfshot.models.local.identity import ENGINE_VERSION
+from selfshot.models.local.vocabulary import Vocabulary
+from selfshot.models.requests import Branch, Outcome, Request
+from selfshot.models.settings import ModelSettings
+from selfshot.search.branches import branches
+from selfshot.search.memo import Children
+from selfshot.search.pruned import PrunedSearch
+from selfshot.search.sampling import Drawn, SamplingSearch, is_greedy
+from selfshot.search.scheduler import Pending, Search
+from selfshot.search.speculation import HpbSearch
+from selfshot.search.tree import TooLongError, Tree
+
+SAMPLE_TOKENS = 100  # about the length of a sample
+
+
+@dataclass
+class Stats:
+    forward_passes: int = 0  # counted by the definitions
+    computed: int = 0  # new nodes sent through the model
+    replayed: int = 0  # known nodes whose keys and values were rebuilt
+    seconds: float = 0.0  # loading excluded
+
+
+class TreeModel(ABC):
+    """`identity` is all that determines the probabilities."""
+
+    def __init__(self, settings: ModelSettings, *identity: object) -> None:
+        self.settings, self._identity = settings, identity
+        self.stats = Stats()
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    @abstractmethod
+    def calls(self) -> int: ...
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def fetch(self) -> None: ...
+
+    @property
+    def key(self) -> str:
+        settings = self.settings
+        options = [settings.chat_template_kwargs] if settings.chat_template_kwargs else []
+        return digest(ENGINE_VERSION, *self._identity, settings.indentation_fill, *options)
+
+    def check(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            self._tree(request)
+
+    def room(self, request: Request) -> int | None:
+        try:
+            return self._vocabulary.card.limit - len(self._tree(request).tokens)
+        except TooLongError:
+            return 0
+
+    def warnings(self, request: Request) -> list[str]:
+        room, wanted = self.room(request), request.decoding.max_tokens
+        if room is None or room >= wanted:
+            return []
+        return [
+            f"The prompt for {request.name} leaves room for {room:,} of the {wanted:,} tokens that a reply "
+            "may take: shorten it, or choose a model with a longer context."
+        ]
+
+    def generate(
+        self, requests: Sequence[Request], progress: Callable[[int], object] | None = None
+    ) -> list[Outcome]:
+        outcomes = {}
+        for index, search in self._run(requests):
+            outcomes[index] = outcome = self._outcome(search)
+            self.stats.forward_passes += outcome.forward_passes
+            if progress:
+                progress(1)
+        return [outcomes[index] for index in range(len(requests))]
+
+    def tree(self, request: Request) -> list[Branch]:
+        [(_, search)] = self._run([request])
+        assert isinstance(search, HpbSearch)
+        return branches(search.descents, self._vocabulary.texts)
+
+    @abstractmethod
+    def _run(self, requests: Sequence[Request]) -> Iterator[tuple[int, Search]]:
+        """Yield each request's index and search as it finishes."""
+
+    @property
+    @abstractmethod
+    def _vocabulary(self) -> Vocabulary: ...
+
+    @property
+    @abstractmethod
+    def _width(self) -> int:
+        """Children that are computed and stored at a time."""
+
+    @property
+    def _tokenizer_settings(self) -> ModelSettings:
+        return self.settings
+
+    def _outcome(self, search: Search) -> Outcome:
+        outcome = search.outcome()
+        return replace(outcome, exact=search.descents[-1].exact) if isinstance(search, HpbSearch) else outcome
+
+    def _tree(self, request: Request) -> Tree:
+        text = request.context
+        if not isinstance(text, str):
+            from selfshot.models.local.loading import render_chat
+
+            if request.opening and not self._chat_tokenizer.chat_template:
+                text = "".join(f"{message.content.strip()}\n\n" for message in text)
+            else:
+                text = render_chat(self._chat_tokenizer, text, self.settings.chat_template_kwargs or {})
+            text += request.opening
+        return Tree(request, text, self._vocabulary, fill=self.settings.indentation_fill)
+
+    def _job(self, tree: Tree) -> Pending:
+        decoding, context = tree.request.decoding, (tree.tokens, tree.heals)
+        if decoding.method == "hpb":
+            is_pruned = tree.request.pruning != "none"
+            start = functools.partial(PrunedSearch if is_pruned else HpbSearch, tree, width=self._width)
+            rows = 0 if is_pruned or decoding.quota == 1 else len(tree.tokens) // 4
+            return Pending(start, self._journal("trees", context, Children), rows)
+        draws = (tree.request.name, decoding.seed, float(decoding.temperature), float(decoding.top_p))
+        key = (context, tree.fills, None if is_greedy(decoding) else draws)
+        rows = 0 if decoding.method == "greedy" else decoding.samples or decoding.quota // SAMPLE_TOKENS
+        return Pending(functools.partial(SamplingSearch, tree), self._journal("samples", key, Drawn), rows)
+
+    def _journal(self, kind: str, key: object, schema: type) -> Journal[Any] | None:
+        if self.settings.store is None:
+            return None
+        name = digest(ENGINE_VERSION, *self._identity, kind, key)
+        return Journal(Path(self.settings.store, kind, name[:2], f"{name}.jsonl"), schema)
+
+    @functools.cached_property
+    def _chat_tokenizer(self) -> Any:
+        from selfshot.models.local.loading import load_tokenizer
+
+        return load_tokenizer(self._tokenizer_settings)
