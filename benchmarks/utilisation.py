@@ -12,7 +12,7 @@ from selfshot.experiments.fewshot.stages import FewShotPlan
 from selfshot.solvers.prompts import Demonstration
 from selfshot.workflow import config
 from selfshot.workflow.run import Run
-from selfshot.workflow.stage import Shard
+from selfshot.workflow.sharing import Shard
 
 GPUS, SOLVED = 8, 37
 
@@ -29,15 +29,15 @@ def stages(run):
     ]
     shown = {role: (prompts[n],) for n, role in enumerate(held_out.PAPER)} | {"none": ()}
 
-    def jobs(pairs, group=lambda pair: pair[1].task_id):
-        shares = (Shard(n, shards).share(pairs, group) for n in range(shards))
+    def jobs(pairs, by_recipe=False):
+        shares = (Shard(n, shards).trials(pairs, by_recipe=by_recipe) for n in range(shards))
         return [{recipe.solver.request(task) for recipe, task in share} for share in shares]
 
     return {
         "abridge": jobs([pair for d in plan.strategies for pair in decoded("none", plain, d, tasks)]),
         "generate": jobs(decoded("none", plain, plan.generating, inputs)),
         "evaluate": jobs(
-            ranking.pairwise([*prompts, None], inputs, plan.style, plan.testing), lambda pair: pair[0].name
+            ranking.pairwise([*prompts, None], inputs, plan.style, plan.testing), by_recipe=True
         ),
         "held_out": jobs(held_out.trials(held_out.PAPER, shown, chosen, tasks, plan.style, plan.testing)),
     }
@@ -45,7 +45,7 @@ def stages(run):
 
 def main():
     settings = config.load(Path(__file__).parents[1] / "presets/paper.yaml")
-    run = Run(settings | {"revision": "0" * 40})  # so that the hub is not asked
+    run = Run(settings | {"revision": "0" * 40, "shards": GPUS})  # so that the hub is not asked
     stored, work, wall = set(), 0, 0
     print("| Stage | Jobs | New searches | Smallest job | Largest job | Utilisation |\n|" + " --- |" * 6)
     for name, jobs in stages(run).items():

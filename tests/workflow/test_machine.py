@@ -117,10 +117,11 @@ def test_each_item_is_done_once_and_no_job_could_hand_over_its_smallest(sizes, c
     assert sum(work[-1]) - min(work[-1]) <= sum(work[0])
 
 
-def test_trials_are_shared_by_their_cost_and_few_recipes_are_split():
+def test_trials_are_shared_by_their_cost_and_a_recipe_may_be_split():
     tasks, style = [p.task for p in load_problems(ProblemSettings(str(EXAMPLES)))], Style()
     cheap = decoded("a", style.template(), Decoding("greedy"), tasks[1:])
     costly = decoded("b", style.template([Demonstration("", "", "", "x")]), Decoding(quota=5000), tasks[:1])
     assert expected_tokens(costly[0]) > sum(map(expected_tokens, cheap))
     assert [Shard(n, 2).trials(cheap + costly, by_recipe=False) for n in range(2)] == [costly, cheap]
-    assert all(Shard(n, 4).trials(cheap + costly, by_recipe=True) for n in range(4))
+    parts = [Shard(n, 4).trials(cheap, by_recipe=True) for n in range(4)]
+    assert [pair for part in parts for pair in part] == cheap and {len(part) for part in parts} <= {2, 3}

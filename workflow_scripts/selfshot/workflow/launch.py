@@ -49,7 +49,7 @@ def start(workflow: Any, overrides: Mapping[str, Any], known: Collection[str], p
     """Make the run, or in a cluster's job find it."""
     secrets.hide_from_command_line()
     if not workflow.is_main_process:
-        return Plans(Run.current(workflow.resource_settings.cores), planners)
+        return Plans(Run.current(), planners)
     stop_promptly(workflow)
     logging.raiseExceptions = False  # on a full disk, each line of Snakemake's log would print a traceback
     with plain_errors():

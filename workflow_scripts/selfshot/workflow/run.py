@@ -105,6 +105,7 @@ class JudgeSetup:
 class _Saved:
     values: dict[str, Any]
     facts: dict[str, str] = field(default_factory=dict)
+    allowance: Allowance = field(default_factory=Allowance)
 
 
 class Run:
@@ -189,15 +190,18 @@ class Run:
 
     def save(self) -> None:
         public = {key: value for key, value in self._values.items() if key not in secrets.SECRETS}
-        saved = _Saved(public, self._facts)
+        saved = _Saved(public, self._facts, self.allowance)
         path = self.intermediates / "runs" / f"{digest(saved)}.jsonl"
         write_records(path, "run", [saved])
         os.environ[VARIABLE] = str(path)
         secrets.export(self.backend.settings)
 
     @staticmethod
-    def current(cores: int | None = None) -> "Run":
+    def current(threads: int = 1) -> "Run":
+        """The run of this job, whose judge has a worker for each of its threads."""
         if VARIABLE not in os.environ:
             raise SelfshotError(f"{VARIABLE} is not set: start the workflow with `selfshot run`.")
         (saved,) = read_records(Path(os.environ[VARIABLE]), "run", _Saved)
-        return Run(saved.values | secrets.exported(), saved.facts, Allowance(cores))
+        run = Run(saved.values | secrets.exported(), saved.facts, saved.allowance)
+        run.judge = replace(run.judge, workers=threads)
+        return run

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TypeVar
 
 from selfshot.evaluation.solving import Assignment
@@ -40,16 +41,24 @@ class Shard:
     def trials(
         self, pairs: Sequence[Assignment], *, by_recipe: bool, weighed: bool = True
     ) -> list[Assignment]:
-        """Whole problems or whole recipes, so that each prompt is computed once, unless they are too few."""
+        """Whole problems, or a stretch of recipes, so that few prompts are computed in several jobs."""
 
         def group(pair: Assignment) -> Hashable:
             return digest(pair[0].solver) if by_recipe else pair[1].task_id
 
         if not weighed:
             return self.share(pairs, group)
-        if by_recipe and len(set(map(group, pairs))) < self.count:
-            return self.share(pairs, lambda pair: (group(pair), pair[1].task_id), expected_tokens)
-        return self.share(pairs, group, expected_tokens)
+        return self._stretch(pairs) if by_recipe else self.share(pairs, group, expected_tokens)
+
+    def _stretch(self, pairs: Sequence[Assignment]) -> list[Assignment]:
+        """Cut the list into parts of equal work. A trial goes where its middle lies."""
+        sizes = list(map(expected_tokens, pairs))
+        total, ends = sum(sizes), accumulate(sizes)
+        return [
+            pair
+            for pair, size, end in zip(pairs, sizes, ends, strict=True)
+            if (2 * end - size) * self.count // (2 * total) == self.index
+        ]
 
 
 def expected_tokens(pair: Assignment) -> int:

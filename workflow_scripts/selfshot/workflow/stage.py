@@ -113,7 +113,7 @@ class Precondition:
 class TrialStage(Stage):
     """The function pairs recipes with tasks. For each shard one job solves them, and another judges them.
 
-    A shard takes whole problems or, `by_recipe`, whole recipes, so that each prompt is computed once.
+    A shard takes whole problems or, `by_recipe`, a stretch of the list, which gives each recipe's together.
     """
 
     def __init__(

@@ -25,7 +25,8 @@ from selfshot.models.settings import ModelSettings
 from selfshot.problems import Problem, Task, extraction
 from selfshot.workflow.publication import ReportStage
 from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
-from selfshot.workflow.stage import Plan, Shard, Stage, TrialStage
+from selfshot.workflow.sharing import Shard
+from selfshot.workflow.stage import Plan, Stage, TrialStage
 
 log = logging.getLogger(__name__)
 
