@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -94,6 +96,28 @@ def test_problems_that_lack_a_package_are_all_named_and_the_others_are_scored(ju
     with pytest.raises(SystemExit, match="x cannot run"):
         judge(lines(samples[:1]), needy)
     assert len(read(tmp_path / "s.jsonl_results.jsonl")) == len(SAMPLES)
+
+
+@pytest.mark.parametrize("out", ["s.jsonl", "./link.jsonl", "p.jsonl"])
+def test_the_verdicts_do_not_replace_an_input(judge, tmp_path, out):
+    (tmp_path / "link.jsonl").symlink_to("s.jsonl")
+    with pytest.raises(SystemExit, match=r"would replace .* an input"):
+        judge(lines(SAMPLES), PROBLEMS, "--out", out)
+    assert (read(tmp_path / "s.jsonl"), read(tmp_path / "p.jsonl")) == (SAMPLES, PROBLEMS)
+
+
+def test_a_killed_judge_leaves_no_file(tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    sample = {"task_id": 1, "solution": "import time; open('started', 'w'); time.sleep(999)"}
+    (tmp_path / "s.jsonl").write_text(lines([sample]))
+    (tmp_path / "p.jsonl").write_text(lines(PROBLEMS))
+    command = [sys.executable, "-m", "selfshot", "judge", "s.jsonl", "--problems", "p.jsonl"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(temporary)}) as process:
+        while process.poll() is None and not list(temporary.glob("*/started")):
+            time.sleep(0.05)
+        process.kill()
+    assert process.returncode == -9
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["p.jsonl", "s.jsonl", "tmp"]
 
 
 def test_a_window_of_dates_chooses_the_references(judge, tmp_path, capsys):

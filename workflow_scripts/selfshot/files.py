@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -73,6 +74,16 @@ def atomic(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
+@contextmanager
+def spooled(path: Path) -> Iterator[IO[bytes]]:
+    """As `atomic`, for a file that is long in the making: it has no name, so a kill leaves nothing."""
+    with writing(path), tempfile.TemporaryFile(dir=path.parent) as spool:
+        yield spool
+        spool.seek(0)
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            shutil.copyfileobj(spool, file)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_bytes(text.encode())
@@ -103,7 +114,7 @@ _END = b'{"end":true}\n'
 
 def write_records(path: Path, kind: str, records: Iterable[object]) -> None:
     """Write dataclasses as JSON Lines, between a format line and an end mark that reveals truncation."""
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with spooled(path) as file:
         file.write(msgspec.json.encode(_Header(kind, FORMAT_VERSION)) + b"\n")
         file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
         file.write(_END)

@@ -6,8 +6,7 @@ import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict
+from contextlib import ExitStack, suppress
 from itertools import tee
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +16,7 @@ from tqdm import tqdm
 from selfshot.analysis.metrics import pass_at_k
 from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
-from selfshot.files import atomic
+from selfshot.files import spooled
 from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.problems import Problem, ProblemSettings, load_problems
@@ -39,12 +38,12 @@ def main(arguments: Sequence[str]) -> None:
     else:
         submissions, total = read_submissions(options.samples, problems), _count(options.samples, problems)
         out = options.out or Path(f"{options.samples}_results.jsonl")
-    if out and out.exists() and (not out.is_file() or out.resolve() == Path(source.problems).resolve()):
-        raise SelfshotError(f"--out would replace {out}: give the path of a new file.")
+    if out:
+        _check_out(out, {options.samples, *(problem.origin for problem in problems)})
 
     tally, unjudged = _Tally(), {}
     with ExitStack() as stack:
-        file = out and stack.enter_context(stack.enter_context(atomic(out)).open("w"))
+        file = out and stack.enter_context(spooled(out))
         judge = stack.enter_context(Judge(settings, options.workers, options.cache))
         for submission, verdict in tqdm(_judged(judge, submissions), total=total, disable=None, leave=False):
             if isinstance(verdict, Unusable):
@@ -52,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
                 continue
             tally.add(submission.problem, verdict)
             if file:
-                file.write(_line(submission, verdict))
+                file.write(_line(submission, verdict).encode())
             if options.references and not verdict.passed:
                 cause = f" ({verdict.detail.splitlines()[0]!r})" if verdict.detail else ""
                 tqdm.write(f"{submission.problem.task_id}: {verdict.result}{cause}")
@@ -87,6 +86,23 @@ def _numbers(text: str) -> list[int]:
     return list(map(int, text.split(",")))
 
 
+def _check_out(out: Path, inputs: Iterable[Path | str | None]) -> None:
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise SelfshotError(f"--out would replace {out}: give the path of a new file.")
+    for source in filter(None, inputs):
+        in_folder = out.resolve().is_relative_to(source) and not _holds_verdicts(out)
+        if out.samefile(source) or in_folder:
+            raise SelfshotError(f"--out would replace {out}, which is an input: give the path of a new file.")
+
+
+def _holds_verdicts(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'"verdict": {' in file.readline()
+    return False
+
+
 def _references(problems: Sequence[Problem], name: str) -> list[Submission]:
     references = [
         Submission({"task_id": p.task_id, "completion": p.reference}, p, p.program(p.reference))
@@ -113,7 +129,7 @@ def _judged(judge: Judge, submissions: Iterable[Submission]) -> Iterator[tuple[S
 
 
 def _line(submission: Submission, verdict: Verdict) -> str:
-    details = asdict(verdict)
+    details = dict(vars(verdict))
     fields = submission.fields | {"passed": verdict.passed, "result": details.pop("result")}
     # Under a key of their own, since a sample may have a `test` field.
     fields["verdict"] = {name: value for name, value in details.items() if value is not None}

@@ -1,19 +1,22 @@
 """The judge's end of a fork server: one job in, what happened out."""
 
+import fcntl
 import json
 import marshal
+import math
 import os
 import re
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -31,8 +34,8 @@ TESTS_FACTOR = 20  # CPU time of a run with many tests, in time limits
 
 # The guest is loaded by path, since the interpreter may not have selfshot.
 _BOOT = """\
-import json, sys, types
-setup = json.loads(sys.argv[1])
+import marshal, os, sys, types
+setup = marshal.loads(os.pread(0, os.fstat(0).st_size, 0))
 sys.modules["_judge"] = types.ModuleType("_judge")
 sys.modules["_judge"].__path__ = [setup["guest"]]
 from _judge.server import main
@@ -50,6 +53,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_PASSED = b'{"result": "passed"}'
 _SIGNALS: dict[int, Result] = {signal.SIGPROF: "time limit", signal.SIGXFSZ: "output limit"}
 
 
@@ -84,7 +88,8 @@ class UnusableTests(Exception):
     """The tests are at fault, whatever the program."""
 
 
-class _Exit(msgspec.Struct):
+@dataclass(frozen=True)
+class _Exit:
     code: int
     cpu_seconds: float
     exceeded: Result | None
@@ -102,6 +107,7 @@ class Sandbox:
 
     def __init__(self, settings: JudgeSettings, preload: Collection[str], secrets: Collection[str]) -> None:
         self._settings = settings
+        self._buffers: list[int] = []  # the three streams, the job and the report
         with writing(Path(tempfile.gettempdir())):
             self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="selfshot-"))
         with ExitStack() as always, ExitStack() as on_failure:
@@ -109,26 +115,33 @@ class Sandbox:
             self._socket, theirs = socket.socketpair()
             on_failure.enter_context(self._socket)
             inherited = [always.enter_context(theirs).fileno()]
-            if settings.sandbox:
-                inherited.append(policy.file_rules(settings, self._scratch, secrets))
-                always.callback(os.close, inherited[1])
-            setup = {
+            setup: dict[str, Any] = {
                 "guest": str(Path(report.__file__).parent),
                 "socket": inherited[0],
-                "ruleset": inherited[1] if settings.sandbox else None,
-                "filter": policy.syscall_filter().hex() if settings.sandbox else None,
                 "scratch": self._scratch,
                 "memory": settings.memory_limit_mb * 2**20,
                 "import_paths": list(map(str, settings.folders())),
                 "preload": list(preload),
-            }
-            self._log = on_failure.enter_context(_buffer())
+                "blank_job": msgspec.structs.asdict(Job("script", "", 60)),
+            } | dict.fromkeys(["ruleset", "view", "filter"])
+            if settings.sandbox:
+                if policy.has_landlock():
+                    setup["ruleset"] = policy.file_rules(settings, self._scratch, secrets)
+                    inherited.append(setup["ruleset"])
+                    always.callback(os.close, setup["ruleset"])
+                else:
+                    setup["view"] = policy.view(settings, self._scratch, secrets)
+                setup["filter"] = policy.syscall_filter()
+            self._log, orders = report.nameless_file(), report.nameless_file()
+            on_failure.callback(os.close, self._log)
+            always.callback(os.close, orders)
+            _write(orders, marshal.dumps(setup, 4))
             self._server = subprocess.Popen(
-                [describe(settings.python).executable, "-s", "-B", "-c", _BOOT, json.dumps(setup)],
+                [describe(settings.python).executable, "-s", "-B", "-c", _BOOT],
                 env=_ENVIRONMENT | {"HOME": self._scratch, "TMPDIR": self._scratch},
                 cwd=self._scratch,
-                stdin=(nothing := always.enter_context(_buffer())),
-                stdout=nothing,
+                stdin=orders,
+                stdout=self._log,
                 stderr=self._log,
                 pass_fds=inherited,
                 start_new_session=True,  # Ctrl-C is for the judge, which then closes the socket
@@ -144,51 +157,66 @@ class Sandbox:
         self.interrupt()
         self._server.wait()
         self._socket.close()
-        self._log.close()
+        for descriptor in self._log, *self._buffers:
+            os.close(descriptor)
         shutil.rmtree(self._scratch, ignore_errors=True)  # in case the server was killed
 
     def run(self, job: Job, stdin: str = "") -> Execution:
         output = self._settings.output_limit_mb * 2**20
         files = sum(map(len, job.files.values()))
         many = job.runner in ("calls", "unittest", "pytest")
-        limits = {
-            "time_limit": job.time_limit,
-            "cpu_seconds": job.time_limit * (TESTS_FACTOR if many else 1) + 2,
-            "file_bytes": max(output, files),
-            "disk_bytes": DISK_FACTOR * output + files,
-        }
-        contents = [
-            stdin.encode(errors="replace"),
-            b"",
-            b"",
-            marshal.dumps(msgspec.structs.asdict(job), 4),
-            b"",
-        ]
-        with ExitStack() as stack:
-            buffers = _, stdout, stderr, _, notes = [stack.enter_context(_buffer(data)) for data in contents]
-            notes.truncate(
-                report.VALUES + 8 + (min(VALUES_FACTOR * output, 2**31) if job.runner == "calls" else 0)
-            )
-            ended = self._exchange(limits, buffers)
-            if not _slot(notes, report.STARTED) and not ended.exceeded:
-                cause = _last_line(stderr)
-                raise policy.unavailable(cause) if self._settings.sandbox else _fault(cause)
-            return Execution(
-                self._verdict(job, ended, limits["cpu_seconds"], notes),
-                _read(stdout) if job.runner == "stdin" else b"",
-                _slot(notes, report.VALUES).split(b"\n", len(job.arguments))[:-1],
-            )
-
-    def _exchange(self, limits: dict[str, float], buffers: list[IO[bytes]]) -> _Exit:
+        cpu_seconds = job.time_limit * (TESTS_FACTOR if many else 1) + 2
+        limits = job.time_limit, math.ceil(cpu_seconds), max(output, files), DISK_FACTOR * output + files
+        given, stdout, stderr, orders, notes = self._buffers or self._connect()
         try:
-            socket.send_fds(self._socket, [json.dumps(limits).encode()], [file.fileno() for file in buffers])
-            return msgspec.json.decode(self._socket.recv(4096), type=_Exit)
-        except (OSError, msgspec.DecodeError) as error:
-            self.interrupt()
-            self._server.wait()
-            raise _fault(_last_line(self._log) or "its server was killed") from error
+            _write(given, stdin.encode(errors="replace"))
+            _write(orders, marshal.dumps(msgspec.structs.asdict(job), 4))
+            room = min(VALUES_FACTOR * output, 2**31) if job.runner == "calls" else 0
+            os.ftruncate(notes, report.VALUES + 8 + room)
+            ended = self._exchange(report.LIMITS.pack(*limits))
+            if not _slot(notes, report.STARTED) and not ended.exceeded:
+                raise self._cannot_start(_last_line(stderr))
+            return Execution(
+                self._verdict(job, ended, cpu_seconds, notes),
+                _read(stdout) if job.runner == "stdin" else b"",
+                _slot(notes, report.VALUES).split(b"\n", len(job.arguments))[:-1] if job.arguments else [],
+            )
+        finally:  # the next program gets the same files, and nothing that this one did to them
+            for buffer in self._buffers:
+                os.ftruncate(buffer, 0)
+            for stream in given, stdout, stderr:
+                os.lseek(stream, 0, os.SEEK_SET)
+                fcntl.fcntl(stream, fcntl.F_SETFL, 0)
 
-    def _verdict(self, job: Job, ended: _Exit, cpu_limit: float, notes: IO[bytes]) -> Verdict:
+    def _connect(self) -> list[int]:
+        with suppress(ConnectionError):
+            self._buffers = socket.recv_fds(self._socket, 1, 5)[1]
+        if len(self._buffers) < 5:
+            raise self._lost(starting=True)
+        for buffer in self._buffers:
+            os.set_inheritable(buffer, False)
+        return self._buffers
+
+    def _exchange(self, limits: bytes) -> _Exit:
+        try:
+            self._socket.sendall(limits)
+            status, cpu_seconds, exceeded = report.ENDING.unpack(self._socket.recv(report.ENDING.size))
+        except (OSError, struct.error) as error:
+            raise self._lost() from error
+        return _Exit(os.waitstatus_to_exitcode(status), cpu_seconds, exceeded.decode() or None)
+
+    def _lost(self, *, starting: bool = False) -> SelfshotError:
+        self.interrupt()
+        self._server.wait()
+        cause = _last_line(self._log)
+        return self._cannot_start(cause) if starting and cause else _fault(cause or "its server was killed")
+
+    def _cannot_start(self, cause: str) -> SelfshotError:
+        return policy.unavailable(cause) if self._settings.sandbox else _fault(cause)
+
+    def _verdict(self, job: Job, ended: _Exit, cpu_limit: float, notes: int) -> Verdict:
+        if not ended.code and not ended.exceeded and _slot(notes, report.OUTCOME) == _PASSED:
+            return Verdict("passed")
         test = self._clean(_slot(notes, report.TEST).decode(errors="replace")) or None
         limit = ended.exceeded or _SIGNALS.get(-ended.code)
         if ended.code in (-signal.SIGKILL, -signal.SIGXCPU) and not limit:
@@ -234,27 +262,23 @@ def _fault(cause: str) -> SelfshotError:
     return SelfshotError(f"The judge failed ({cause}): put that right and run the same command again.")
 
 
-def _buffer(data: bytes = b"") -> IO[bytes]:
-    """Return a nameless file. Unlike a pipe it needs no reader, and RLIMIT_FSIZE bounds it."""
-    in_memory = hasattr(os, "memfd_create")
-    file = os.fdopen(os.memfd_create("selfshot"), "r+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
-    if data:
-        file.write(data)
-        file.flush()
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return file
+def _write(file: int, data: bytes) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(file, data[written:], written)
 
 
-def _read(file: IO[bytes]) -> bytes:
-    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
+def _read(file: int) -> bytes:
+    return os.pread(file, os.fstat(file).st_size, 0)
 
 
-def _last_line(file: IO[bytes]) -> str:
+def _last_line(file: int) -> str:
     return _read(file).decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _slot(notes: IO[bytes], offset: int) -> bytes:
-    (length,) = report.LENGTH.unpack(os.pread(notes.fileno(), report.LENGTH.size, offset))
-    return os.pread(
-        notes.fileno(), min(length, os.fstat(notes.fileno()).st_size), offset + report.LENGTH.size
-    )
+def _slot(notes: int, offset: int) -> bytes:
+    head = os.pread(notes, 1024, offset)
+    end = report.LENGTH.size + report.LENGTH.unpack_from(head)[0]
+    if end > len(head):
+        head = os.pread(notes, min(end, os.fstat(notes).st_size), offset)
+    return head[report.LENGTH.size : end]

@@ -6,16 +6,29 @@ here. Entries also survive a kill, which is how a time limit names its test.
 
 from __future__ import annotations
 
-import json
 import mmap
+import os
 import struct
+from json.encoder import encode_basestring_ascii as quoted
 
 # Offsets. Each slot holds a length and that many bytes.
 STARTED, TEST, OUTCOME, VALUES = 0, 16, 4096, 32768
 LENGTH = struct.Struct("<I")
+# What the judge and the server say to each other about one run.
+LIMITS = struct.Struct("<dqqq")  # CPU seconds for a test and in all; bytes for a file and in all
+ENDING = struct.Struct("<id16p")  # the wait status, the CPU seconds, and the limit that it broke
 WIDTH = 300  # characters of any text in a verdict
 _NO_MEMORY = LENGTH.pack(26) + b'{"result": "memory limit"}'
 _NO_MEMORY_SPAN = slice(OUTCOME, OUTCOME + len(_NO_MEMORY))
+
+
+def nameless_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("selfshot")
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 class Channel:
@@ -31,8 +44,10 @@ class Channel:
         self._put(TEST, test[: 2 * WIDTH].encode(errors="backslashreplace"))
 
     def finish(self, result: str, **texts: str) -> None:
-        outcome = {name: text[: 2 * WIDTH] for name, text in texts.items()}
-        self._put(OUTCOME, json.dumps({"result": result, **outcome}).encode())
+        fields = f'"result": "{result}"'  # json.dumps would touch many more pages
+        for name in texts:
+            fields += f', "{name}": {quoted(texts[name][: 2 * WIDTH])}'
+        self._put(OUTCOME, f"{{{fields}}}".encode())
 
     def out_of_memory(self) -> None:
         """Finish without allocating."""

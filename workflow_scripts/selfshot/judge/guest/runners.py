@@ -5,22 +5,33 @@ from __future__ import annotations
 import builtins
 import marshal
 import os
-import random
 import re
+import signal
 import sys
 from typing import Any
 
 from . import values
 from .asserts import NAME
-from .report import Channel
+from .report import VALUES, Channel, nameless_file
 from .session import Session, from_program
+
+_DECLARES_GLOBAL = re.compile(r"^\s*global ", re.M)
+_PROGRAM = """\
+from typing import List
+def f(items: List[int]) -> list:
+    return [str(item).strip() for item in sorted(items) if item > 0]
+"""
+_TESTS = f"""\
+def check(candidate):
+    for wanted in ["1"], [1, 1.0, "1", (1,), {{1: None}}]:
+        {NAME}.at("", True)
+        assert {NAME}.same({NAME}.vet(candidate([1])), wanted, False)
+check(f)
+"""
 
 
 def execute(job: dict[str, Any], report: Channel) -> None:
     leave = os._exit  # before the program can replace it
-    random.seed(0)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(0)
     run = Session(job, report)
     setattr(builtins, NAME, run.asserts)
     try:
@@ -34,13 +45,29 @@ def execute(job: dict[str, Any], report: Channel) -> None:
     leave(0)
 
 
+def rehearse(blank: dict[str, Any]) -> None:
+    """Run a job of our own in the server, so that each fork finds the interpreter's caches filled."""
+    notes = nameless_file()
+    os.ftruncate(notes, VALUES)
+    run = Session(blank | {"program": _PROGRAM, "tests": _TESTS}, Channel(notes))
+    setattr(builtins, NAME, run.asserts)
+    for _ in range(10):  # Python specialises code that has run eight times
+        try:
+            _script(run)
+        except AssertionError as error:
+            run.fail(error, in_test=run.heeds(error) and not from_program(error))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    del sys.modules["solution"]
+    os.close(notes)
+
+
 class _TestGlobals(dict):  # type: ignore[type-arg]
     """The program's namespace, except that what the tests bind replaces nothing that the program uses."""
 
     def __init__(self, program: dict[str, Any], shared: list[str]) -> None:
         super().__init__(program)
         self._program = program
-        self._taken = {*program, *vars(builtins)}.difference(shared)
+        self._taken, self._shared = {*program}, shared
         self._own: set[str] = set()
 
     def __getitem__(self, name: str) -> Any:
@@ -49,7 +76,7 @@ class _TestGlobals(dict):  # type: ignore[type-arg]
 
     def __setitem__(self, name: str, value: object) -> None:
         super().__setitem__(name, value)
-        if name in self._taken:
+        if (name in self._taken or name in vars(builtins)) and name not in self._shared:
             self._own.add(name)
         else:
             self._program[name] = value
@@ -62,7 +89,8 @@ def _script(run: Session) -> None:
         tests = compile(run.job["tests"], "tests.py", "exec", dont_inherit=True)
     namespace = run.load()
     namespace["__name__"] = "__main__"  # the tests' guard runs; the program's did not
-    declares = re.search(r"^\s*global ", run.job["tests"], re.M)  # which would bypass __setitem__
+    source = run.job["tests"]
+    declares = "global " in source and _DECLARES_GLOBAL.search(source)  # which would bypass __setitem__
     exec(tests, namespace if declares else _TestGlobals(namespace, run.job["shared"]))
     if run.asserts.checks:
         run.report.finish("passed")

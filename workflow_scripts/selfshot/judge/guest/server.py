@@ -1,28 +1,35 @@
 """A warm interpreter that forks once for each run.
 
-Jobs pass through it as descriptors that only the fork reads, so its memory never holds a problem.
-It ends, with its fork and its folder, when the judge's socket closes, however the judge died.
+Jobs lie in files that only the fork reads, so its memory never holds a problem. It ends, with its fork
+and its folder, when the judge's socket closes, however the judge died.
+
+After a fork, each process pays a page fault for every page that it writes to, and Python writes to every
+object that it uses. Those faults cost more than most programs do, so the path of one run uses few objects.
 """
 
 from __future__ import annotations
 
+import _socket
+import _thread
+import ctypes
 import gc
 import importlib
-import json
 import marshal
 import os
+import random
 import select
 import signal
-import socket
+import struct
 import sys
 from contextlib import suppress
 from typing import Any
 
 from .confinement import Confinement
-from .report import Channel
-from .runners import execute
+from .report import ENDING, LIMITS, Channel, nameless_file
+from .runners import execute, rehearse
 from .session import PROGRAM_FILE
-from .usage import MAX_THREADS, overflows, process_usage
+from .threads import MAX_THREADS, limit_threads
+from .usage import overflows, process_usage
 
 POLL_SECONDS = 0.02
 WALL_FACTOR = 10  # the backstop for programs that sleep, in wall seconds for each CPU second
@@ -30,33 +37,32 @@ _COMMON = "collections copy functools heapq itertools math re string typing"  # 
 
 
 def main(setup: dict[str, Any]) -> None:
-    _warm_up(setup)
-    judge = socket.socket(fileno=setup["socket"])
-    exits, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    server = os.getpid()
+    server, judge, scratch = os.getpid(), setup["socket"], setup["scratch"]
     try:
-        confinement = Confinement(setup["memory"], setup["ruleset"], setup["filter"])
-        while True:
-            message, descriptors, _, _ = socket.recv_fds(judge, 4096, 5)
-            if not message:
-                return
-            limits = json.loads(message)
-            confinement.prepare(limits["cpu_seconds"], limits["file_bytes"])
-            pid = os.fork()
+        _warm_up(setup)
+        buffers = _share_buffers(setup)
+        exits, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        highest = max(wake, judge, setup["ruleset"] or 0, *buffers, 63)
+        # os.fork also runs hooks, which are needed only to mend what other threads held.
+        fork = _fork_with_hooks if _thread._count() else ctypes.PyDLL(None).fork
+        gc.freeze()  # or each fork's first collection would copy every page
+        confinement = Confinement(setup)
+        while message := os.read(judge, LIMITS.size):
+            time_limit, cpu_seconds, file_bytes, disk_bytes = LIMITS.unpack(message)
+            pid = fork()
             if not pid:
-                judge.detach()
-                _become_program(setup, descriptors, confinement)
-            for descriptor in descriptors:
-                os.close(descriptor)
-            judge.sendall(json.dumps(_supervise(pid, setup, limits, judge, exits)).encode() + b"\n")
+                _become_program(buffers, highest, confinement, cpu_seconds, file_bytes)
+            if pid < 0:
+                raise OSError("the system allows no more processes")
+            os.write(judge, _supervise(pid, setup, time_limit, disk_bytes, exits))
     except ConnectionError:
         return
     finally:
         if os.getpid() == server:
-            _remove([setup["scratch"]])
+            _remove([scratch])
 
 
 def _warm_up(setup: dict[str, Any]) -> None:
@@ -64,6 +70,7 @@ def _warm_up(setup: dict[str, Any]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     os.umask(0o077)
+    limit_threads(setup["memory"])
     sys.path[:] = [*setup["import_paths"], *filter(None, sys.path)]
     sys.argv[:] = [PROGRAM_FILE]
     if hasattr(sys, "set_int_max_str_digits"):
@@ -74,62 +81,85 @@ def _warm_up(setup: dict[str, Any]) -> None:
     if "pytest" in sys.modules:
         for name in importlib.import_module("_pytest.config").default_plugins:
             importlib.import_module(f"_pytest.{name}")
-    gc.freeze()  # or each fork's first collection would copy every page
+    rehearse(setup["blank_job"])
+    random.seed(0)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
 
 
-def _become_program(setup: dict[str, Any], descriptors: list[int], confinement: Confinement) -> None:
-    *streams, job_file, report_file = descriptors
+def _share_buffers(setup: dict[str, Any]) -> list[int]:
+    """Make the files for the three streams, the job and the report, and send them to the judge.
+
+    Unlike a pipe, a file needs no reader, and RLIMIT_FSIZE bounds it.
+    """
+    if setup["view"]:
+        from . import view
+
+        streams = view.build(**setup["view"])
+    else:
+        streams = [nameless_file() for _ in range(3)]
+    buffers = [*streams, nameless_file(), nameless_file()]
+    judge = _socket.socket(fileno=setup["socket"])
+    judge.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("5i", *buffers))])
+    judge.detach()
+    return buffers
+
+
+def _fork_with_hooks() -> int:
+    pid = os.fork()
+    random.seed(0)  # which a hook has undone
+    return pid
+
+
+def _become_program(
+    buffers: list[int], highest: int, confinement: Confinement, cpu_seconds: int, file_bytes: int
+) -> None:
+    stdin, stdout, stderr, job_file, report_file = buffers
     os.setsid()
     signal.set_wakeup_fd(-1)
-    for number, stream in enumerate(streams):
-        os.dup2(stream, number)
+    os.dup2(stdin, 0)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
     report = Channel(report_file)
-    job = marshal.loads(os.pread(job_file, os.fstat(job_file).st_size, 0))
-    os.chdir(setup["scratch"])
-    confinement.enter()
-    # Only inherited descriptors can have high numbers: new ones take the lowest that is free.
-    os.closerange(3, 64)
-    if setup["ruleset"] is not None:
-        os.closerange(setup["ruleset"], setup["ruleset"] + 1)
-    os.closerange(setup["socket"], setup["socket"] + 1)
+    job = marshal.loads(os.pread(job_file, os.lseek(job_file, 0, os.SEEK_END), 0))
+    confinement.enter(cpu_seconds, file_bytes)
+    os.closerange(3, highest + 1)
     report.start()
     execute(job, report)
 
 
-def _supervise(
-    pid: int, setup: dict[str, Any], limits: dict[str, Any], judge: socket.socket, exits: int
-) -> dict[str, Any]:
-    """Wait for the fork to end, or end it. Return its exit code and the limit that it broke."""
-    scratch, exceeded, polls = setup["scratch"], None, 0
-    while not (ended := os.wait4(pid, os.WNOHANG))[0]:
-        ready = select.select([exits, judge.fileno()], [], [], POLL_SECONDS)[0]
+def _supervise(pid: int, setup: dict[str, Any], time_limit: float, disk_bytes: int, exits: int) -> bytes:
+    """Wait for the fork to end, or end it. Return its status and the limit that it broke."""
+    judge, scratch, exceeded, polls = setup["socket"], setup["scratch"], b"", 0
+    while True:
+        ready = select.select([exits, judge], [], [], POLL_SECONDS)[0]
         if exits in ready:
-            os.read(exits, 4096)
+            os.read(exits, 64)
+        if (ended := os.wait4(pid, os.WNOHANG))[0]:
+            break
+        if exits in ready:
             continue
         polls += 1  # not the clock, which runs on while a job is suspended
         seconds, threads, written = process_usage(pid)
-        if threads > MAX_THREADS:
-            exceeded = "memory limit"
-        elif written > limits["disk_bytes"] or overflows(scratch, limits["disk_bytes"]):
-            exceeded = "output limit"
-        elif polls * POLL_SECONDS > WALL_FACTOR * (limits["time_limit"] + seconds) + 1:
-            exceeded = "time limit"
+        if threads > 2 * MAX_THREADS:  # started behind Python's back; those that have ended may linger
+            exceeded = b"memory limit"
+        elif written > disk_bytes or overflows(scratch, disk_bytes):
+            exceeded = b"output limit"
+        elif polls * POLL_SECONDS > WALL_FACTOR * (time_limit + seconds) + 1:
+            exceeded = b"time limit"
         if exceeded or ready:
             os.kill(pid, signal.SIGKILL)
             ended = os.wait4(pid, 0)
             break
-    with suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)  # without the sandbox it can have children
-    if paths := [entry.path for entry in os.scandir(scratch)]:
-        if not exceeded and overflows(scratch, limits["disk_bytes"]):
-            exceeded = "output limit"
-        _remove(paths)
+    if not setup["filter"]:  # without the sandbox it can have children
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    if names := os.listdir(scratch):  # noqa: PTH208
+        if not exceeded and overflows(scratch, disk_bytes):
+            exceeded = b"output limit"
+        _remove([f"{scratch}/{name}" for name in names])
     _, status, usage = ended
-    return {
-        "code": os.waitstatus_to_exitcode(status),
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "exceeded": exceeded,
-    }
+    return ENDING.pack(status, usage[0] + usage[1], exceeded)
 
 
 def _remove(paths: list[str]) -> None:

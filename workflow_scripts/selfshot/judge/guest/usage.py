@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-MAX_THREADS = 256
 MAX_FILES = 1000
 _TICKS = os.sysconf("SC_CLK_TCK")
 
