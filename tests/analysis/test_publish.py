@@ -135,7 +135,7 @@ def test_a_browser_shows_a_samples_markup_as_text(results, tmp_path):
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "report.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     seen = json.loads(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1])
-    assert (seen["title"], seen["scripts"], seen["images"]) == ("selfshot: toy/model on toy", 1, [True] * 7)
+    assert (seen["title"], seen["scripts"], seen["images"]) == ("selfshot: toy/model on toy", 1, [True] * 8)
     assert seen["text"].count(synthetic.MARKUP) == 3  # the prompt, a failing sample, and its output
     assert "double(2) == 4" in seen["text"]
 

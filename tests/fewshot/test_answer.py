@@ -38,3 +38,10 @@ def test_a_baseline_with_a_system_message_is_called_the_users_prompt():
     assert "is a gain over your prompt" in made.answer[0] and "no prompt" not in made.closing_words()
     cells = {cell for table in made.blocks if isinstance(table, Table) for row in table.shown for cell in row}
     assert "your prompt" in cells and "no prompt" not in cells
+
+
+def test_the_figures_come_before_the_prompt_and_a_chats_code_has_no_fences():
+    ranking = tuple(replace(e, code="```python\nx = 1\n```") for e in synthetic.fewshot().selection.ranking)
+    made = report(ranking=ranking)
+    assert [getattr(block, "name", "prompt") for block in made.answer[2:]] == ["headline", "paired", "prompt"]
+    assert next(s for s in made.sections if s.title == "Candidates").blocks[1].code == "x = 1"

@@ -98,9 +98,9 @@ def test_a_cost_budget_without_both_prices_is_refused_before_any_call(server, mi
 
 @pytest.mark.slow
 def test_a_run_stops_at_its_cost_budget_and_once_resumed_its_usage_is_the_bill(server, tmp_path, capsys):
-    said = selfshot(tmp_path, "run", "greedy", "--config", "shards=2", "cost_budget=0.25", succeeds=False)
+    said = selfshot(tmp_path, "run", "greedy", "--config", "shards=2", "cost_budget=0.2", succeeds=False)
     assert "raise `cost_budget`" in said
-    assert 0 < server.bill()["cost"].expected <= 0.25
+    assert 0 < server.bill()["cost"].expected <= 0.2
     said = selfshot(tmp_path, "run", "greedy", "--config", "cost_budget=5")
     bill = server.bill()
     assert json.loads((tmp_path / "results/greedy/summary.json").read_text())["usage"] == bill

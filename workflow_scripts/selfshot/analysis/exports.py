@@ -30,8 +30,8 @@ def write_results(
     baseline, *others = arms = evaluation.arms
     compared = [(arm, baseline) for arm in others] if compared is None else compared
     report, usage = _with_cut_off(report, evaluation, compared, warnings), Usage.of(evaluation)
-    if evaluation.provenance.configuration.get("base_url"):
-        report = replace(report, answer=[*report.answer, usage.sentence()])
+    if evaluation.provenance.is_served:
+        report = replace(report.of_server(), answer=[*report.answer, usage.sentence(evaluation.provenance)])
     counts = dict(zip(cut_off.labels(arms), map(cut_off.counts, arms), strict=True))
     write_report(report, folder)
     evaluation.write(folder / EXPERIMENT_FILE)

@@ -85,6 +85,19 @@ def clip(label: str, width: int = 28) -> str:
     return label if len(label) <= width else "…" + label[1 - width :]
 
 
+def distinct_labels(labels: Sequence[str], width: int) -> list[str]:
+    """Shorten them, but never so that two that differ read the same."""
+    for wide in range(width, max(map(len, labels), default=0)):
+        half = wide // 2
+        middle = [
+            text if len(text) <= wide else f"{text[:half]}…{text[half + 1 - wide :]}" for text in labels
+        ]
+        for short in ([clip(label, wide) for label in labels], middle):
+            if len(set(short)) == len(set(labels)):
+                return short
+    return list(labels)
+
+
 def legend_above(axes: Axes, columns: int = 2) -> None:
     axes.figure.legend(loc="outside upper center", ncols=columns, columnspacing=1.2, handletextpad=0.4)
 

@@ -3,7 +3,7 @@
 import base64
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jinja2
@@ -45,6 +45,15 @@ class Report:
     @property
     def blocks(self) -> list[Block]:
         return [*self.answer, *(block for section in self.sections for block in section.blocks)]
+
+    def of_server(self) -> "Report":
+        """The same, with its tables' costs named as a server's."""
+
+        def marked(blocks: Sequence[Block]) -> list[Block]:
+            return [replace(block, served=True) if isinstance(block, Table) else block for block in blocks]
+
+        sections = [Section(section.title, marked(section.blocks)) for section in self.sections]
+        return replace(self, sections=sections)
 
     def closing_words(self) -> str:
         """For the console. Code and tables come first, so that the answer is what stays on the screen."""

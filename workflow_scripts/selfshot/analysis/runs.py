@@ -71,7 +71,14 @@ def compare_runs(runs: Mapping[str, Evaluation]) -> list[Table]:
             "Within a run that abridged, held-out problems are weighted to stand in for its input set."
         )
     return [
-        Table("runs", "Scores.", (*columns, *cut_off.COLUMNS), scores, notes),
+        Table(
+            "runs",
+            "Scores.",
+            (*columns, *cut_off.COLUMNS),
+            scores,
+            notes,
+            within=("problems",) if shared else None,
+        ),
         Table(
             "differences",
             "Paired differences in pass@1.",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,6 +110,28 @@ def compare_scores(
         weights=[weights.get(task_id, 1) for task_id in shared] if weights else None,
         margin=margin,
     )
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
+    """Wilson's 95% interval for a mean of shares, on as many coin flips as would vary as little.
+
+    One more problem, as far off as can be, is added to the spread, which mostly zeros understate.
+    """
+    n, mean, z = len(values), fmean(values), float(ndtri(1 - ALPHA / 2))
+    coin = mean * (1 - mean)
+    variance = (n * float(np.var(values)) + max(mean, 1 - mean) ** 2) / (n + 1)
+    flips = n * max(1, coin / variance)
+    centre, spread = mean + z * z / (2 * flips), z * math.sqrt(coin / flips + (z / (2 * flips)) ** 2)
+    low, high = ((centre + sign * spread) / (1 + z * z / flips) for sign in (-1, 1))
+    return max(0.0, low), min(1.0, high)
+
+
+def resampled_band(curves: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The 95% limits of the mean of [problem, point] at each point, by a seeded bootstrap over problems."""
+    n = len(curves)
+    draws = np.random.default_rng(0).multinomial(n, [1 / n] * n, 1000)
+    low, high = np.quantile(draws @ curves.astype(float) / n, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    return low, high
 
 
 def _problems_needed(differences: Floats, tail: float, bound: float, margin: float) -> int | None:

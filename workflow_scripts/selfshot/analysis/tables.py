@@ -2,21 +2,18 @@
 
 import csv
 import io
+import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from selfshot.analysis.metrics import Metric
-from selfshot.analysis.statistics import Comparison
+from selfshot.analysis import latex, words
+from selfshot.analysis.metrics import FORWARD_PASSES, PASS_1, Metric
+from selfshot.analysis.statistics import Comparison, mean_interval
 from selfshot.evaluation.trials import Score
 from selfshot.files import write_text
-
-
-@dataclass(frozen=True)
-class Mean:
-    value: float
-    short: int = 0  # problems with n < k, where pass@k is pass@any
 
 
 @dataclass(frozen=True)
@@ -25,17 +22,29 @@ class Interval:
     high: float
 
 
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    short: int = 0  # problems with n < k, where pass@k is pass@any
+    interval: Interval | None = None  # for LaTeX, where a table is read without the report's comparisons
+
+
 Cell = str | int | float | Mean | Interval | None
 
-SHORT_NOTE = "In brackets: how many problems had fewer than k samples (or forward passes), and give pass@any."
-_PAGE_ROWS = 36  # a LaTeX float cannot cross a page
+SHORT_NOTE = "In round brackets: how many problems had fewer than k samples (or tokens), and give pass@any."
+INTERVAL_NOTE = (
+    "After pass@1: its 95% interval over problems. Two may overlap though the paired test tells them apart."
+)
+_SCORE = re.compile(r"(strict )?pass@\w+|solved")
 COMPARISON_COLUMNS = ("difference", "95% interval", "p", "verdict")
 
 
 def mean_cells(metrics: Sequence[Metric], scores: Sequence[Score]) -> list[Cell]:
-    return [
-        Mean(metric.mean(scores), sum(map(metric.short, scores))) if scores else None for metric in metrics
-    ]
+    def mean(metric: Metric) -> Mean:
+        interval = Interval(*mean_interval(list(map(metric, scores)))) if metric is PASS_1 else None
+        return Mean(metric.mean(scores), sum(map(metric.short, scores)), interval)
+
+    return [mean(metric) if scores else None for metric in metrics]
 
 
 def comparison_cells(comparison: Comparison | None) -> list[Cell]:
@@ -72,6 +81,25 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    _: KW_ONLY
+    # Rows that agree in these columns are rivals, and LaTeX sets the best in bold. With None no rows are.
+    within: Sequence[str] | None = ("problems",)
+    apart: Sequence[str] = ()  # the labels of rows that are nobody's rival
+    served: bool = False  # a server makes no forward passes: that column holds its completion tokens
+
+    @property
+    def readable(self) -> "Table":
+        """For people. Programs read `records` and `csv`, whose columns are the same in every run."""
+        values = {name: [_number(row[i]) for row in self.rows] for i, name in enumerate(self.columns)}
+        repeats = [
+            name
+            for name, own in values.items()
+            if self.rows and name != PASS_1.name and "pass@" in name and own == values.get(PASS_1.name)
+        ]
+        notes = [f"Left out as equal to pass@1: {', '.join(repeats)}."] if repeats else []
+        table = self._only([i for i, name in enumerate(self.columns) if name not in repeats], *notes)
+        renamed = {FORWARD_PASSES.name: words.unit(self.served)}
+        return replace(table, columns=[renamed.get(name, name) for name in table.columns])
 
     @property
     def footnotes(self) -> list[str]:
@@ -118,34 +146,63 @@ class Table:
         return text.getvalue()
 
     def markdown(self) -> str:
-        grid = [[_markdown(cell) for cell in row] for row in (self.columns, *self.shown)]
+        readable = self.readable
+        grid = [[_markdown(cell) for cell in row] for row in (readable.columns, *readable.shown)]
         widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
-        layout = list(zip(widths, self.numeric, strict=True))
+        layout = list(zip(widths, readable.numeric, strict=True))
         grid.insert(1, ["-" * (width - 1) + (":" if right else "-") for width, right in layout])
         lines = [
             " | ".join(c.rjust(w) if right else c.ljust(w) for c, (w, right) in zip(row, layout, strict=True))
             for row in grid
         ]
         table = "\n".join(f"| {line} |" for line in lines)
-        return "\n\n".join([_markdown(self.caption), table, *map(_markdown, self.footnotes)]) + "\n"
+        return "\n\n".join([_markdown(self.caption), table, *map(_markdown, readable.footnotes)]) + "\n"
 
     def latex(self) -> str:
-        # The braces keep a row that starts with [ or * from being read as an argument of \\.
-        head, *body = ["{}" + " & ".join(map(_latex, row)) + r" \\" for row in (self.columns, *self.shown)]
-        lines = [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}."]
-        for start in range(0, len(body) or 1, _PAGE_ROWS):
-            caption = rf"\caption{{{_latex(self.caption)}}}\label{{tab:{self.name}}}"
-            lines += [
-                r"\begin{table*}\centering",
-                r"\addtocounter{table}{-1}\caption{Continued.}" if start else caption,
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in self.numeric)}}}",
-                *(r"\toprule", head, r"\midrule", *body[start : start + _PAGE_ROWS], r"\bottomrule"),
-                r"\end{tabular}}",
-                rf"\par\smallskip{{\footnotesize\raggedright {_latex(' '.join(self.footnotes))}\par}}",
-                r"\end{table*}",
+        table = self.readable._without_repeated_text()
+        best, right = table._best(), table.numeric
+        columns = [_printed(name, [row[i] for row in table.rows]) for i, name in enumerate(table.columns)]
+        rows = []
+        for place, row in enumerate(zip(*columns, strict=True)):
+            cells = [
+                rf"\textbf{{{text}}}" if (place, i) in best else text for i, (text, _, _) in enumerate(row)
             ]
-        return "\n".join(lines) + "\n"
+            cells = [cell + after for cell, (_, after, _) in zip(cells, row, strict=True)]
+            rows.append((cells, max(height for _, _, height in row)))
+        notes = [*table.footnotes, *(["The best of comparable rows is in bold."] if best else [])]
+        if any(isinstance(cell, Mean) and cell.interval for row in table.rows for cell in row):
+            notes.append(INTERVAL_NOTE)
+        head = list(map(latex.heading, table.columns, right))
+        return latex.floats(self.name, self.caption, head, right, rows, " ".join(notes))
+
+    def _only(self, kept: Sequence[int], *notes: str) -> "Table":
+        columns, rows = [self.columns[i] for i in kept], [[row[i] for i in kept] for row in self.rows]
+        return replace(self, columns=columns, rows=rows, notes=[*self.notes, *notes])
+
+    def _without_repeated_text(self) -> "Table":
+        """A page is narrow, so words that every row has stand once, below. The last column is a verdict."""
+        same = {
+            i: cell
+            for i, cell in enumerate(self.rows[0][:-1] if len(self.rows) > 1 else ())
+            if i and cell and isinstance(cell, str) and all(row[i] == cell for row in self.rows)
+        }
+        said = (f"{self.columns[i].capitalize()}: {cell}." for i, cell in same.items())
+        return self._only([i for i in range(len(self.columns)) if i not in same], *said)
+
+    def _best(self) -> set[tuple[int, int]]:
+        """The places of each score's highest values among rivals, unless they all tie."""
+        groups = defaultdict(list)
+        for place, row in enumerate(self.rows if self.within is not None else ()):
+            cells = dict(zip(self.columns, row, strict=True))
+            if not any(label in row for label in self.apart):
+                groups[tuple(cells.get(column) for column in self.within or ())].append(place)
+        best = set()
+        for i in (i for i, name in enumerate(self.columns) if _SCORE.fullmatch(name)):
+            for places in groups.values():
+                values = {p: value for p in places if (value := _number(self.rows[p][i])) is not None}
+                if values and (top := max(values.values())) - min(values.values()) > 1e-9:
+                    best |= {(place, i) for place, value in values.items() if top - value <= 1e-9}
+        return best
 
     def write(self, folder: Path) -> None:
         for suffix, text in {"csv": self.csv(), "md": self.markdown(), "tex": self.latex()}.items():
@@ -162,20 +219,43 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_|<&$~]|\](?=[(\[])", r"\\\g<0>", show(text))
 
 
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
+def _number(cell: Cell) -> float | None:
+    return cell.value if isinstance(cell, Mean) else cell if isinstance(cell, int | float) else None
 
 
-def _latex(text: str) -> str:
-    """pdfLaTeX stops at a character that it has no glyph for, so those past Latin-1 become code points."""
-    escaped = "".join(
-        _LATEX.get(char, char) if char.isprintable() and ord(char) < 256 else f"[U+{ord(char):04X}]"
-        for char in show(text)
-    )
-    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)
+def _printed(name: str, cells: Sequence[Cell]) -> list[tuple[str, str, int]]:
+    """A column in LaTeX: each cell's value, what follows it, and its lines. The decimal points line up."""
+    numbers = [value for value in map(_number, cells) if isinstance(value, float)]
+    least = min((abs(value) for value in numbers if value), default=0)
+    decimals = 3 if least <= 1 else 2 if least < 10 else 1 if least < 100 else 0
+    if name.startswith(("pass@", "strict pass@")):
+        decimals = 3
+
+    def number(value: float) -> str:
+        return latex.escape(f"{value:z,.{decimals}f}")
+
+    def limit(value: float) -> str:
+        """One just off zero decides a verdict."""
+        digits = -math.floor(math.log10(abs(value))) if 0 < abs(value) < 5e-4 else 3 if abs(value) < 10 else 1
+        return latex.escape(f"{value:z,.{digits}f}")
+
+    def printed(cell: Cell) -> tuple[str, str, int]:
+        match cell:
+            case Mean(value, short, interval):
+                after = (
+                    rf" {{\scriptsize[{number(interval.low)}, {number(interval.high)}]}}" if interval else ""
+                )
+                return number(value), after + (rf" {{\scriptsize({short})}}" if short else ""), 1
+            case Interval(low, high):
+                return f"[{limit(low)}, {limit(high)}]", "", 1
+            case float() if name == "p" and cell < 1e-3:
+                return "$<$0.001", "", 1
+            case float():
+                return number(cell), "", 1
+            case int() if abs(cell) >= 10_000:
+                return f"{cell:,}", "", 1
+            case _:
+                text, lines = latex.text_cell(show(cell))
+                return text, "", lines
+
+    return list(map(printed, cells))

@@ -7,7 +7,7 @@ reply. So the same result always has the same usage: what it costs from an empty
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from selfshot.evaluation.record import Evaluation
+from selfshot.evaluation.record import Evaluation, Provenance
 from selfshot.evaluation.trials import Cost, Solved, search_key
 from selfshot.models.served.budget import Prices, money
 from selfshot.models.settings import ModelSettings
@@ -53,11 +53,13 @@ class Usage:
         prices = Prices.of(ModelSettings.of({key: known.get(key) for key in _PRICED_BY}))
         return cls(prompt, written, prompt + written, prices.cost(prompt, written) if prices else None)
 
-    def sentence(self) -> str:
+    def sentence(self, provenance: Provenance) -> str:
+        searched = provenance.configuration.get("server")
+        branches = " A search's prompt counts once, though each of its branches sent it." if searched else ""
         price = "" if self.cost is None else f", which cost {money(self.cost)} at your prices"
         return (
             f"These results took {self.prompt_tokens:,} prompt and {self.completion_tokens:,} completion "
-            f"tokens{price}. That counts replies from the store, which were not paid for again."
+            f"tokens{price}. That counts replies from the store, which were not paid for again.{branches}"
         )
 
 

@@ -12,6 +12,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def unit(is_served: bool) -> str:
+    return "completion tokens" if is_served else "forward passes"
+
+
 def strategy(arm: Arm) -> str:
     return f"{arm.decoding.strategy}, no header" if arm.role == "bare" else arm.decoding.strategy
 

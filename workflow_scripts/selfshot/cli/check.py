@@ -1,17 +1,39 @@
 """`selfshot check`: try everything that a run needs, and estimate its cost."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from selfshot.cli.overrides import add_overrides, read_overrides
 from selfshot.experiments.brainstorm.check import check as brainstorm
 from selfshot.experiments.catalogue import PROPERTIES
-from selfshot.experiments.fewshot.check import check as fewshot
+from selfshot.experiments.fewshot import check as fewshot
+from selfshot.experiments.fewshot.scoring import GreedyPlan, SweepPlan
+from selfshot.experiments.fewshot.stages import FewShotPlan
 from selfshot.experiments.improve.check import check as improve
+from selfshot.experiments.preflight import FetchPlan
 from selfshot.workflow import launch
 from selfshot.workflow.bundle import ROOT
+from selfshot.workflow.run import Run
 
-CHECKS = {"all": fewshot, "brainstorm": brainstorm, "improve": improve}
+
+def _fetch(run: Run) -> Iterator[str]:
+    """The only way to know that everything can be fetched is to fetch it."""
+    plan = FetchPlan(run)
+    plan.fetched.compute()
+    yield f"Problems: {sum(len(problems.load()) for problems in plan.sets)} read."
+    yield f"Model: {run.backend.describe()}."
+    yield "Nothing is left to fetch, and fetching takes no tokens."
+
+
+CHECKS: dict[str, Callable[[Run], Iterator[str]]] = {
+    "all": fewshot.check,
+    "improve": improve,
+    "extended": lambda run: fewshot.check_search(FewShotPlan(run), extended=True),
+    "sweep": lambda run: fewshot.check_scoring(SweepPlan(run)),
+    "greedy": lambda run: fewshot.check_scoring(GreedyPlan(run)),
+    "brainstorm": brainstorm,
+    "fetch": _fetch,
+}
 
 
 def main(arguments: Sequence[str]) -> None:

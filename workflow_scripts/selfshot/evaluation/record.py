@@ -3,7 +3,7 @@
 import platform
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -118,6 +118,10 @@ class Provenance:
         versions = {"python": platform.python_version(), "selfshot": __version__, **libraries}
         return replace(self, problem_hashes=hashes, versions=versions, judge_version=JUDGE_VERSION)
 
+    @property
+    def is_served(self) -> bool:
+        return bool(self.configuration.get("base_url"))
+
     def shown(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "problem_hashes"}
 
@@ -160,12 +164,14 @@ class Evaluation:
         """The tidy table: a row for each arm and problem, with its counts and its cost."""
         import pandas
 
+        counts = [field.name for field in fields(Score) if field.name != "trace"]  # `vars` omits defaults
         rows = [
-            {"arm": place, "recipe": arm.name, "role": arm.role, "decoding": str(arm.decoding)} | vars(score)
+            {"arm": place, "recipe": arm.name, "role": arm.role, "decoding": str(arm.decoding)}
+            | {name: getattr(score, name) for name in counts}
             for place, arm in enumerate(self.arms)
             for score in arm.scores
         ]
-        return pandas.DataFrame(rows).drop(columns="trace")
+        return pandas.DataFrame(rows)
 
     def write(self, path: Path) -> None:
         write_records(path, "experiment", [self])

@@ -1,22 +1,29 @@
 """The steps of `selfshot check` that every experiment takes."""
 
+import math
 import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from selfshot.analysis.words import printable
+from selfshot.analysis.words import printable, unit
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import validate
+from selfshot.experiments.estimate import Estimate, Pace, Work
+from selfshot.judge import Judge
 from selfshot.models.requests import Outcome, Request
+from selfshot.models.served.model import SAMPLES_PER_CALL
 from selfshot.problems import Problem, Task
 from selfshot.search.backends import open_generator
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Template
 from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.solver import programs_of
 from selfshot.workflow.run import JudgeSetup, Run
+from selfshot.workflow.stage import Plan, Stage
 
 PROBED = 4  # problems that the speed is measured on
+JUDGED = 12  # the most of their programs that judging is timed on
 LISTED = 10  # problems whose failing example is shown
 BRIEF = 80  # characters of an example
 
@@ -30,16 +37,18 @@ class Probe:
         self._backend = (
             run.backend if self._remote else open_generator(replace(run.backend.settings, store=None))
         )
-        self._unit = "completion tokens" if self._remote else "forward passes"
-        self._rate: float | None = None  # passes a second, all jobs together
+        self._forward_pass: float | None = None  # seconds, as in `Pace`
+        self._program = self._first_reply = 0.0
 
     def reply(self, solver: Decode, task: Task, problem: Problem) -> Iterator[str]:
         confined = self._run.judge.settings.sandbox
         yield "Sandbox: on." if confined else "Sandbox: OFF, so programs run with your rights."
         yield f"Model: {self._backend.describe()}{'' if self._remote else '; every problem fits'}."
+        started = time.monotonic()
         with self._run.judge.open() as judge:
             solved = solve([(Recipe("check", solver), task)], self._backend, judge)
             (judged,) = validate(judge, {task.task_id: problem}, solved)
+        self._first_reply = time.monotonic() - started
         sections = {
             f"The prompt for {task.task_id}": Template(solver.request(task).context).text,
             f"The reply ({judged.verdicts[0].result})": judged.outcome.samples[0].completion,
@@ -50,22 +59,69 @@ class Probe:
     def warnings(self, longest: Request) -> Iterator[str]:
         return (f"\nWarning: {sentence}" for sentence in self._backend.warnings(longest))
 
-    def measure(self, requests: Sequence[Request]) -> tuple[list[Outcome], str]:
+    def measure(self, requests: Sequence[Request], problems: Sequence[Problem | None]) -> list[Outcome]:
+        """Time the requests, and the judging of the programs of those that have a problem."""
         started, calls = time.monotonic(), self._backend.calls
         outcomes = self._backend.generate(requests)
-        rate = max(sum(outcome.forward_passes for outcome in outcomes), 1) / (time.monotonic() - started)
-        if self._remote and calls == self._backend.calls:
-            return outcomes, "\nSpeed: not measured, since the store had the replies. A new run takes"
-        jobs = 1 if self._remote else self._run.running.shards
-        self._rate = rate * jobs
-        speed = f"{rate:,.0f} {self._unit} a second in one job"
-        return outcomes, f"\nSpeed: {speed}. With {jobs} at once, a new run takes"
+        if not self._remote or calls < self._backend.calls:
+            passes = max(sum(outcome.forward_passes for outcome in outcomes), 1)
+            self._forward_pass = (time.monotonic() - started) / passes
+        written = [
+            (problem, text)
+            for request, outcome, problem in zip(requests, outcomes, problems, strict=True)
+            if problem
+            for text in dict.fromkeys(program.text for program in programs_of(problem.task, request, outcome))
+        ]
+        self._time_judging(written, [problem for problem in problems if problem])
+        return outcomes
 
-    def estimate(self, passes: float, prompt_tokens: float, case: str = "") -> str:
-        parts = [f"{passes:,.0f} {self._unit}"]
-        parts += [f"{prompt_tokens:,.0f} prompt tokens"] if self._remote else []
-        parts += [f"{passes / self._rate / 60:,.1f} minutes"] if self._rate else []
-        return f"  up to about {' and '.join(parts)}{case}"
+    def _time_judging(self, written: Sequence[tuple[Problem, str]], problems: Sequence[Problem]) -> None:
+        """With no stored verdicts. A wrong program may end early, so references are timed too."""
+        references = [(p, p.program(p.reference)) for p in problems if p.reference is not None]
+        spaced = written[:: math.ceil(len(written) / JUDGED) or 1]
+        programs = list({(p.task_id, text): (p, text) for p, text in (*spaced, *references)}.values())
+        with Judge(self._run.judge.settings) as judge:
+            list(judge.attempts([(problems[0], "")]))  # the sandbox's start is counted with the first reply
+            started = time.monotonic()
+            list(judge.attempts(programs))
+            self._program = (time.monotonic() - started) / max(len(programs), 1)
+
+    def calls(self, request: Request, outcome: Outcome, samples: float) -> float:
+        """How often a prompt is paid for on the way to `samples`, given a measured request for several."""
+        if self._backend.capabilities.logprobs:  # each branch of a search is a call
+            return samples
+        if not self._remote or (request.decoding.samples or 1) < 2:
+            return 1
+        (first,) = self._backend.generate([replace(request, decoding=replace(request.decoding, samples=1))])
+        if outcome.prompt_tokens > first.prompt_tokens:  # one sample a call, and each is counted in `outcome`
+            return samples / len(outcome.samples)
+        options = self._backend.settings.request_options or {}
+        per_call: int = options.get("n", SAMPLES_PER_CALL) or 1
+        return math.ceil(samples / per_call)
+
+    def estimate(self, plan: Plan, report: Stage, cases: Mapping[str, Work]) -> Iterator[str]:
+        """After `measure`. Each case's name ends its line."""
+        judging = f"{self._program:.2g} seconds to judge a program"
+        if self._forward_pass is None:
+            yield f"\nSpeed: not measured, since the store had the replies; {judging}. A new run takes"
+        else:
+            speed = f"{1 / self._forward_pass:,.0f} {unit(self._remote)} a second and {judging}, in one job"
+            yield f"\nSpeed: {speed}. With {self._run.running.shards} at once, a new run takes"
+        estimate = Estimate(
+            self._run, Pace(self._forward_pass, self._program, self._first_reply), plan, report
+        )
+        for case, work in cases.items():
+            yield from estimate.lines(work, case)
+        settings = self._backend.settings
+        if not self._remote and any((settings.price_input, settings.price_output, settings.cost_budget)):
+            yield "Prices and `cost_budget` are for a server, and a local model costs nothing."
+
+
+def typical(tasks: Sequence[Task]) -> list[Task]:
+    """The problems to measure on: one from the middle of each band of lengths."""
+    ordered = sorted(tasks, key=lambda task: len(task.prompt))
+    places = {(2 * band + 1) * len(ordered) // (2 * PROBED) for band in range(PROBED)}
+    return [ordered[place] for place in sorted(places)]
 
 
 def example_lines(problems: Mapping[str, Problem], judge: JudgeSetup) -> Iterator[str]:

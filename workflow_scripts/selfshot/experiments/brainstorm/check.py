@@ -9,7 +9,8 @@ from selfshot.experiments.brainstorm import prompts
 from selfshot.experiments.brainstorm.methods import METHODS
 from selfshot.experiments.brainstorm.splits import SPLITS
 from selfshot.experiments.brainstorm.stages import BrainstormPlan
-from selfshot.experiments.probe import PROBED, Probe, example_lines, sample_length
+from selfshot.experiments.estimate import Work
+from selfshot.experiments.probe import Probe, example_lines, sample_length, typical
 from selfshot.workflow.run import Run
 
 
@@ -23,17 +24,16 @@ def check(run: Run) -> Iterator[str]:
     yield from probe.reply(direct, tasks[0], problems[tasks[0].task_id])
     yield from probe.warnings(direct.request(max(tasks, key=lambda task: len(task.statement))))
 
-    probed = tasks[-PROBED:]
+    probed = typical(tasks)
     thinking = [r for task in probed for r in prompts.for_thoughts(replace(plan.prompting, thoughts=1), task)]
-    outcomes, speed = probe.measure([*thinking, *map(direct.request, probed)])
-    yield speed
+    judged = [*(None for _ in thinking), *(problems[task.task_id] for task in probed)]
+    outcomes = probe.measure([*thinking, *map(direct.request, probed)], judged)
     thought, program = sample_length(outcomes[: len(probed)]), sample_length(outcomes[len(probed) :])
     scored, thoughts = len(tasks) - sizes["train"], len(tasks) * counts.thoughts
     programs = thoughts * counts.programs_per_thought + scored * len(METHODS) * counts.programs_per_method
     reasonings = scored * counts.programs_per_method  # for chain of thought
     prompt = fmean(outcome.prompt_tokens for outcome in outcomes) + thought
-    yield probe.estimate(
-        (thoughts + reasonings) * thought + programs * program,
-        (thoughts + programs) * prompt,  # where a server takes one sample a call
-        f" for {thoughts:,} thoughts and {programs:,} programs, and then the ranker's training",
-    )
+    read = (thoughts + programs) * prompt  # where a server takes one sample a call
+    work = Work((thoughts + reasonings) * thought + programs * program, read, programs)
+    case = f" for {thoughts:,} thoughts and {programs:,} programs, and then the ranker's training"
+    yield from probe.estimate(plan, plan.report, {case: work})

@@ -18,6 +18,7 @@ METRICS = (PASS_1, PASS_5, pass_at(100), PASS_ANY)
 NAMES = tuple(metric.name for metric in METRICS)
 SCORED: dict[SplitName, str] = {"test": "test", "validation": "validation (used for selection)"}
 RATING_BAND = 400
+ORACLE: MethodName = "best in hindsight"  # a ceiling, which nobody could use
 _LEVELS = ("introductory", "interview", "competition", "easy", "medium", "hard", "harder", "hardest")
 
 Groups = dict[str, dict[MethodName, list[Score]]]
@@ -69,6 +70,8 @@ def methods(study: Study) -> Table:
             "Hindsight chooses by the tests' verdicts on other programs than those it is scored on.",
             *no_ranker(study),
         ],
+        within=["split"],
+        apart=[ORACLE],
     )
 
 
@@ -99,6 +102,8 @@ def difficulty(study: Study) -> Table:
             for method, scores in own.items()
         ],
         [] if groups else ["These problems state no difficulty."],
+        within=["difficulty"],
+        apart=[ORACLE],
     )
 
 
@@ -112,6 +117,7 @@ def improvement(study: Study) -> Table:
         [] if study.card.untrained else [[name, *_improvement(own)] for name, own in groups.items()],
         no_ranker(study)
         or ["A ratio of small means is very uncertain: the paired differences have intervals."],
+        within=None,
     )
 
 

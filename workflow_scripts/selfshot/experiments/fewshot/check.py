@@ -1,20 +1,23 @@
-"""The check of the few-shot experiment, or of scoring given prompts."""
+"""The check of the few-shot experiment, or of a target that scores prompts."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from selfshot.experiments.fewshot.held_out import PAPER, PRIMARY
-from selfshot.experiments.fewshot.scoring import PromptsPlan
+from selfshot.experiments.estimate import Work
+from selfshot.experiments.fewshot.decodings import bare_strategies
+from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY
+from selfshot.experiments.fewshot.scoring import PromptsPlan, ScoringPlan
 from selfshot.experiments.fewshot.settings import GivenPrompts
 from selfshot.experiments.fewshot.split import MIN_INPUT, STRIDE
 from selfshot.experiments.fewshot.stages import FewShotPlan
-from selfshot.experiments.probe import PROBED, Probe, example_lines, sample_length
+from selfshot.experiments.probe import Probe, example_lines, sample_length, typical
 from selfshot.models.requests import Decoding, Request
 from selfshot.problems import Problem, Task
 from selfshot.solvers.decode import Decode
+from selfshot.solvers.prompts import Template
 from selfshot.workflow.run import Run
 
 PROBE_QUOTA = 300
@@ -22,46 +25,86 @@ PROBE_SAMPLES = 2
 
 
 def check(run: Run) -> Iterator[str]:
-    yield "Checking the few-shot run; `selfshot check TARGET` checks another."
-    plan = PromptsPlan(run) if run.settings(GivenPrompts).prompts else FewShotPlan(run)
-    problems, broken = run.problems.load(), {problem.task_id for problem in plan.broken.compute()}
+    if run.settings(GivenPrompts).prompts:
+        yield "Checking the given prompts' run; `selfshot check TARGET` checks another."
+        yield from check_scoring(PromptsPlan(run))
+    else:
+        yield "Checking the few-shot run; `selfshot check TARGET` checks another."
+        yield from check_search(FewShotPlan(run))
+
+
+def check_search(plan: FewShotPlan, *, extended: bool = False) -> Iterator[str]:
+    tasks, problems = yield from _posed(plan)
+    plan.enough.check([task.task_id for task in tasks])
+    unknown = plan.strategies and not plan.split_rule.given
+    shares = {" if a quarter are solved": 0.25, " if all are solved": 1.0} if unknown else {"": 1.0}
+    cases = {
+        case: requests(plan, len(tasks), round(share * len(tasks)), extended=extended)
+        for case, share in shares.items()
+    }
+    longest = _after_demonstrations(plan, tasks, problems)
+    sampled = plan.generating if plan.testing.method == "greedy" else plan.testing
+    probe = Probe(plan.run)
+    work = yield from _measured(probe, [plan.style.template()], sampled, longest, tasks, problems)
+    # A demonstration is about as long as the problem, and its solution follows it.
+    shown = {case: work(counts, 2, 1) for case, counts in cases.items()}
+    yield from probe.estimate(plan, plan.extended if extended else plan.report, shown)
+
+
+def check_scoring(plan: ScoringPlan) -> Iterator[str]:
+    tasks, problems = yield from _posed(plan)
+    templates, decoding = [prompt.template for prompt in plan.prompts], plan.decodings[0]
+    fullest = max(templates, key=lambda given: len(given.text))
+    longest = fullest.request(max(tasks, key=lambda task: len(task.prompt)), decoding)
+    # Only a server charges for prompts, and it keeps these replies for the run.
+    probed = templates if plan.backend.capabilities.remote else templates[-1:]
+    probe = Probe(plan.run)
+    work = yield from _measured(probe, probed, decoding, longest, tasks, problems)
+    # In a sweep, the smaller quotas find their nodes in the store.
+    costly = [each for each in plan.decodings if each.quota == decoding.quota]
+    counts = Counter(dict.fromkeys(costly, len(templates) * len(tasks)))
+    yield from probe.estimate(plan, plan.report, {"": work(counts, 1, 0)})
+
+
+def _posed(plan: FewShotPlan | ScoringPlan) -> Generator[str, None, tuple[list[Task], dict[str, Problem]]]:
+    problems, broken = plan.problems.load(), {problem.task_id for problem in plan.broken.compute()}
     tasks = plan.tasks.compute()
     solutions = sum(p.reference is not None for task, p in problems.items() if task not in broken)
     yield f"Problems: {len(problems)} read, {len(tasks)} used; {solutions} reference solutions pass."
-    yield from example_lines({task.task_id: problems[task.task_id] for task in tasks}, run.judge)
-    if isinstance(plan, FewShotPlan):
-        plan.enough.check([task.task_id for task in tasks])
-        template, decoding = plan.style.template(), plan.testing
-        unknown = plan.strategies and not plan.split_rule.given
-        shares = {" if a quarter are solved": 0.25, " if all are solved": 1.0} if unknown else {"": 1.0}
-        cases = {
-            case: requests(plan, len(tasks), round(share * len(tasks))) for case, share in shares.items()
-        }
-        longest = _after_demonstrations(plan, tasks, problems)
-    else:
-        template, decoding = plan.prompts[-1].template, plan.decodings[0]
-        cases = {"": Counter({decoding: len(plan.prompts) * len(tasks)})}
-        fullest = max((prompt.template for prompt in plan.prompts), key=lambda given: len(given.text))
-        longest = fullest.request(max(tasks, key=lambda task: len(task.prompt)), decoding)
+    yield from example_lines({task.task_id: problems[task.task_id] for task in tasks}, plan.judge)
+    return tasks, problems
 
-    probe, greedy = Probe(run), Decoding("greedy", max_tokens=decoding.max_tokens)
-    yield from probe.reply(Decode(template, greedy), tasks[0], problems[tasks[0].task_id])
+
+def _measured(
+    probe: Probe,
+    templates: Sequence[Template],
+    decoding: Decoding,
+    longest: Request,
+    tasks: Sequence[Task],
+    problems: Mapping[str, Problem],
+) -> Generator[str, None, Callable[[Counter[Decoding], int, int], Work]]:
+    """Return the work of so many requests, whose prompts hold so many problems and solutions."""
+    greedy = Decoding("greedy", max_tokens=decoding.max_tokens)
+    yield from probe.reply(Decode(templates[-1], greedy), tasks[0], problems[tasks[0].task_id])
     yield from probe.warnings(longest)
-    small = replace(
-        decoding, quota=min(decoding.quota, PROBE_QUOTA), samples=decoding.samples and PROBE_SAMPLES
-    )
-    outcomes, speed = probe.measure([template.request(task, small) for task in tasks[-PROBED:]])
-    yield speed
+    samples = decoding.samples and min(decoding.samples, PROBE_SAMPLES)
+    small = replace(decoding, quota=min(decoding.quota, PROBE_QUOTA), samples=samples)
+    pairs = [(template, task) for template in templates for task in typical(tasks)]
+    asked = [template.request(task, small) for template, task in pairs]
+    outcomes = probe.measure(asked, [problems[task.task_id] for _, task in pairs])
+    length, prompt = sample_length(outcomes), fmean(outcome.prompt_tokens for outcome in outcomes)
+    distinct = sum(len({sample.completion for sample in outcome.samples}) for outcome in outcomes)
+    programs_per_pass = distinct / max(sum(outcome.forward_passes for outcome in outcomes), 1)
 
-    def passes(decoding: Decoding) -> float:
-        count = 1 if decoding.method == "greedy" else decoding.samples
-        return decoding.quota if count is None else count * sample_length(outcomes)
+    def work(counts: Counter[Decoding], statements: int, solutions: int) -> Work:
+        passes = calls = 0.0
+        for each, count in counts.items():
+            drawn = 1 if each.method == "greedy" else each.samples
+            passes += count * (each.quota if drawn is None else drawn * length)
+            calls += count * probe.calls(asked[0], outcomes[0], drawn or each.quota / max(length, 1))
+        return Work(passes, calls * (statements * prompt + solutions * length), passes * programs_per_pass)
 
-    prompt = 2 * fmean(outcome.prompt_tokens for outcome in outcomes)  # with a demonstration as long
-    for case, counts in cases.items():
-        yield probe.estimate(
-            sum(passes(d) * count for d, count in counts.items()), prompt * counts.total(), case
-        )
+    return work
 
 
 def _after_demonstrations(
@@ -77,8 +120,8 @@ def _after_demonstrations(
     return replace(request, name=f"{longest.task_id} after two long demonstrations")
 
 
-def requests(plan: FewShotPlan, problems: int, solved: int) -> Counter[Decoding]:
-    """The most that the default target computes if abridging keeps `solved` problems, by decoding."""
+def requests(plan: FewShotPlan, problems: int, solved: int, *, extended: bool = False) -> Counter[Decoding]:
+    """The most that the target computes if abridging keeps `solved` problems, by decoding."""
     if plan.split_rule.given:
         inputs, held_out = len(plan.split_rule.given.input), len(plan.split_rule.given.held_out)
     else:
@@ -90,4 +133,8 @@ def requests(plan: FewShotPlan, problems: int, solved: int) -> Counter[Decoding]
     candidates = 1 if plan.generating.method == "greedy" else plan.rule.count
     matrix = (candidates + 1) * inputs * (inputs - 1)  # with the reference solutions
     count[plan.testing] += matrix + (problems - inputs) + (len(PAPER) - len(PRIMARY)) * held_out
+    if extended:  # the worst prompt meets the problems that abridging dropped, too
+        count[plan.testing] += len(BASELINES) * held_out + max(problems - inputs - held_out, 0)
+        count.update(dict.fromkeys(plan.transfer, len(PRIMARY) * (problems - inputs)))
+        count.update(dict.fromkeys(bare_strategies(plan.strategies), problems))
     return count

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from selfshot.analysis import cut_off, words
 from selfshot.analysis.metrics import FORWARD_PASSES, PASS_1
 from selfshot.analysis.statistics import Comparison, compare_scores
-from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells
+from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells, mean_cells
 from selfshot.evaluation.record import Arm
 from selfshot.experiments.fewshot.record import Choosing
 
@@ -60,7 +60,7 @@ def table(choosing: Choosing | None) -> Table:
     notes = [NOT_MEASURED]
     if choosing:
         for arm, c in ((choosing.greedy, None), (choosing.chosen, Gain.of(choosing).comparison)):
-            means = (metric.mean(arm.scores) for metric in (PASS_1, FORWARD_PASSES))
+            means = mean_cells((PASS_1, FORWARD_PASSES), arm.scores)
             rows.append(
                 [arm.name, len(arm.scores), _solved(arm), *means, *cut_off.counts(arm), *comparison_cells(c)]
             )

@@ -5,10 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import cycle
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from selfshot.analysis import words
@@ -21,28 +24,35 @@ from selfshot.analysis.figures import (
     PAGE,
     Chart,
     clip,
+    distinct_labels,
     forest,
     legend_above,
 )
 from selfshot.analysis.metrics import FORWARD_PASSES, PASS_1, PASS_ANY
+from selfshot.analysis.statistics import resampled_band
 from selfshot.evaluation.record import Arm
+from selfshot.experiments.fewshot.candidates import short_names
 from selfshot.experiments.fewshot.findings import Finding
 from selfshot.experiments.fewshot.record import Selection
 from selfshot.experiments.fewshot.tables import NO_ABLATION, NO_STRATEGIES
 
 MOST_LABELS = 70  # along a page-wide axis
+DOT = 160  # square points, for a prompt that every subset chose
 
 
-def _label(task_id: str) -> str:
-    return clip(task_id.rpartition("/")[2], 12)
+def _labels(task_ids: Sequence[str]) -> list[str]:
+    return distinct_labels(list(short_names(task_ids).values()), 12)
 
 
 def headline(found: list[Finding]) -> Chart:
+    names = list({arm.called: None for finding in found for arm in (finding.arm, finding.against)})
+    short = dict(zip(names, distinct_labels(names, 16), strict=True))
+
     def label(finding: Finding) -> str:
         if finding.kind == "search":
             return "HPB vs sampling"
         arm, against = (
-            clip(arm.called, 16) if arm.role in ("none", "given") else arm.role
+            short[arm.called] if arm.role in ("none", "given") else arm.role
             for arm in (finding.arm, finding.against)
         )
         sides = f"{arm} vs {against}"
@@ -56,6 +66,43 @@ def headline(found: list[Finding]) -> Chart:
     return forest(
         "headline", caption, [(label(f), f.comparison) for f in shown], "pass@1 difference (points)"
     )
+
+
+def paired(primary: Finding) -> Chart:
+    """Problems on which both have the same score would fill the axis, so they are only counted."""
+    before, after = ({s.task_id: PASS_1(s) for s in arm.scores} for arm in (primary.against, primary.arm))
+    change = {task: round(after[task] - before[task], 12) for task in before if task in after}
+    order = sorted(filter(change.get, change), key=lambda task: (-change[task], -after[task]))
+    if not order:
+        return Chart.absent("paired", "The winner and the baseline have the same score on every problem.")
+    same = len(change) - len(order)
+    neither = sum(not before[task] and not after[task] for task in change)
+
+    def draw(axes: Axes) -> None:
+        xs, size = np.arange(len(order)), 4 if len(order) <= MOST_LABELS else 2
+        old, new = ([side[task] for task in order] for side in (before, after))
+        style: dict[str, Any] = {"markersize": size, "clip_on": False, "linestyle": "none"}
+        axes.vlines(
+            xs, old, new, colors=[BLUE if change[task] > 0 else ORANGE for task in order], linewidth=1
+        )
+        axes.plot(
+            old, marker="o", color=GREY, markerfacecolor="white", label=clip(primary.against.called), **style
+        )
+        for sign, colour, marker, word in ((1, BLUE, "^", "better"), (-1, ORANGE, "v", "worse")):
+            own = [x for x in xs if sign * change[order[x]] > 0]
+            label = f"winner, {word} ({len(own)})"
+            axes.plot(own, [new[x] for x in own], marker=marker, color=colour, label=label, **style)
+        labelled = len(order) <= MOST_LABELS
+        axes.set_xticks(xs if labelled else [], _labels(order) if labelled else [], rotation=90)
+        axes.set(xlabel=f"problem ({same} more with no difference)", ylabel="pass@1", ylim=(0, None))
+        axes.set_xlim(-0.7, len(order) - 0.3)
+        legend_above(axes, 3)
+
+    caption = (
+        f"The winner against {primary.against.called}, on each problem where they differ. "
+        f"Of the other {same}, neither solved {neither}."
+    )
+    return Chart("paired", caption, draw, (COLUMN if len(order) <= 24 else PAGE, 2.6))
 
 
 def problems(arms: Sequence[Arm], selection: Selection) -> Chart:
@@ -72,7 +119,7 @@ def problems(arms: Sequence[Arm], selection: Selection) -> Chart:
             ys = [values.get(task_id, np.nan) for task_id in order]
             axes.plot(ys, marker, fillstyle="none", clip_on=False, label=words.strategy(arm))
         if len(order) <= MOST_LABELS:
-            axes.set_xticks(range(len(order)), map(_label, order), rotation=90)
+            axes.set_xticks(range(len(order)), _labels(order), rotation=90)
         axes.set(xlabel=f"problem, sorted by {words.strategy(key)}", ylabel="pass@1", ylim=(0, None))
         axes.grid(axis="x", linewidth=0.3)
         legend_above(axes, 2 if len(order) <= 24 else 4)
@@ -87,7 +134,7 @@ def prompts(selection: Selection) -> Chart:
     for entry in selection.ranking[:2]:
         lines = [
             part
-            for line in entry.code.strip().expandtabs(4).splitlines()
+            for line in entry.program.strip().expandtabs(4).splitlines()
             for part in textwrap.wrap(line, width, subsequent_indent="      ↪ ") or [""]
         ]
         texts.append((entry.name, lines if len(lines) <= height else [*lines[:3], "…", *lines[4 - height :]]))
@@ -114,8 +161,8 @@ def ablation(selection: Selection) -> Chart:
             for value, wins in Counter(values).items()
         ]
         xs, ys, shares = np.transpose(dots)
-        axes.scatter(xs, ys, s=160 * shares, color=BLUE, alpha=0.45, linewidths=0, label="chosen")
-        axes.plot(list(won), list(map(fmean, won.values())), color=ORANGE, label="mean")
+        axes.scatter(xs, ys, s=DOT * shares, color=BLUE, alpha=0.45, linewidths=0)
+        axes.plot(list(won), list(map(fmean, won.values())), color=ORANGE, label="mean of the chosen")
         if selection.no_prompt:
             plain = selection.no_prompt.metrics[PASS_1.name]
             axes.axhline(
@@ -125,10 +172,13 @@ def ablation(selection: Selection) -> Chart:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.margins(0.08)
         axes.set(xlabel="input problems, N", ylabel="pass@1 on the whole input set")
-        legend_above(axes, 3)
+        for share in (1, 0.1):
+            label = f"chosen by {share:.0%} of subsets"
+            axes.scatter([], [], s=DOT * share, color=BLUE, alpha=0.45, linewidths=0, label=label)
+        axes.figure.legend(loc="outside upper center", ncols=2, labelspacing=0.9, columnspacing=1.2)
 
     caption = "The prompt chosen by each subset of the input set; a dot's area is its share. In-sample."
-    return Chart("ablation", caption, draw)
+    return Chart("ablation", caption, draw, (COLUMN, 2.7))
 
 
 def heatmap(selection: Selection) -> Chart:
@@ -141,33 +191,52 @@ def heatmap(selection: Selection) -> Chart:
         image = axes.pcolormesh(matrix, cmap=palette, vmin=0, vmax=np.nan_to_num(matrix).max() or 1)
         axes.figure.colorbar(image, ax=axes, label="pass@1", pad=0.02, aspect=12)
         if len(entries) <= MOST_LABELS:
-            names = [clip(selection.called(entry), 14) for entry in entries]
+            names = distinct_labels(list(map(selection.called, entries)), 14)
             axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=90, size=6)
         if len(matrix) <= 30:
-            axes.set_yticks(np.arange(len(matrix)) + 0.5, map(_label, selection.input))
+            axes.set_yticks(np.arange(len(matrix)) + 0.5, _labels(selection.input))
         axes.invert_yaxis()
         axes.set(xlabel="candidate, best first", ylabel="input problem")
+        keys: list[Artist] = [Patch(facecolor="white", edgecolor=GREY, label="its own problem")]
+        if selection.no_prompt:
+            label = f"{selection.called(selection.no_prompt)}: right of the line"
+            keys.append(axes.axvline(len(selection.ranking), color=ORANGE, linewidth=1.5, label=label))
+        axes.figure.legend(handles=keys, loc="outside upper center", ncols=2)
 
-    size = (COLUMN if len(entries) <= 22 else PAGE, 1.4 + 0.13 * min(len(matrix), 30))
+    size = (COLUMN if len(entries) <= 22 else PAGE, 1.7 + 0.13 * min(len(matrix), 30))
     caption = "Each candidate as a prompt on each input problem. Its own problem is left white."
     return Chart("heatmap", caption, draw, size)
 
 
-def discovery(arms: Sequence[Arm]) -> Chart:
+def discovery(arms: Sequence[Arm], unit: str = "forward passes") -> Chart:
     if not arms:
         return Chart.absent("discovery", NO_STRATEGIES)
 
+    # A search may overshoot its quota, each by its own amount, so the curves end where all could still go on.
+    most = min(max(map(FORWARD_PASSES, arm.scores)) for arm in arms)
+    quotas = [
+        arm.decoding.quota for arm in arms if arm.decoding.method != "greedy" and not arm.decoding.samples
+    ]
+    spent = np.linspace(0, min([most, *quotas]) or 1, 200)
+
     def draw(axes: Axes) -> None:
         for arm, style in zip(arms, cycle(("-", "--", "-.", ":"))):
-            found = np.sort([spent for score in arm.scores for spent, passed in score.trace if passed])
-            spent = np.linspace(0, max(map(FORWARD_PASSES, arm.scores)), 200)
-            correct = np.searchsorted(found, spent, side="right") / len(arm.scores)
-            axes.plot(spent, correct, style, label=words.strategy(arm))
-        axes.set(xlabel="forward passes per problem", ylabel="correct samples per problem")
-        axes.set(xlim=(0, None), ylim=(0, None))
+            found = (sorted(cost for cost, passed in score.trace if passed) for score in arm.scores)
+            correct = np.array(
+                [np.searchsorted(own, spent, side="right") for own in found]
+            )  # [problem, cost]
+            (line,) = axes.plot(spent, correct.mean(axis=0), style, label=words.strategy(arm))
+            axes.fill_between(
+                spent, *resampled_band(correct), color=line.get_color(), alpha=0.15, linewidth=0
+            )
+        axes.set(xlabel=f"{unit} per problem", ylabel="correct samples per problem")
+        axes.set(xlim=(0, spent[-1]), ylim=(0, None))
         legend_above(axes)
 
-    return Chart("discovery", "Correct samples against forward passes, on all problems.", draw)
+    caption = (
+        f"Correct samples against {unit}, on all problems. A band is a mean's 95% interval over problems."
+    )
+    return Chart("discovery", caption, draw)
 
 
 def sweep(arms: Sequence[Arm]) -> Chart:

@@ -33,7 +33,7 @@ TABLES = (
     *("strategies", "strategies_abridged", "efficiency", "candidates", "input_set", "ranking"),
     *("held_out", "comparisons", "ablation", "claims", "choosing"),
 )
-FIGURES = ("headline", "problems", "prompts", "ablation", "heatmap", "discovery", "tree")
+FIGURES = ("headline", "paired", "problems", "prompts", "ablation", "heatmap", "discovery", "tree")
 DEFAULT_FILES = [
     "prompt.txt",
     "prompt.json",

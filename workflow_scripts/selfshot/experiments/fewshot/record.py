@@ -1,5 +1,6 @@
 """Everything that a finished few-shot run knows. Its tables, figures and words come from here."""
 
+import re
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
@@ -47,6 +48,11 @@ class Entry:
     scores: tuple[Score, ...]  # on the other input problems, at the last quota that it was given
     metrics: dict[str, float]  # by name, for each of METRICS: the mean with its own problem's cell imputed
     order: int = 0  # a candidate's place before ranking; ties go to the lower
+
+    @property
+    def program(self) -> str:
+        """The code without the fences that a chat puts around it."""
+        return re.sub(r"(?s)\A```\w*\n(.*)\n```\s*\Z", r"\1", self.code)
 
 
 @dataclass(frozen=True)

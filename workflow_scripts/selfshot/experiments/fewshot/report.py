@@ -73,9 +73,10 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
         f"{_standing(selection)} was tested on all the others "
         f"({decoding}): better on {c.better}, worse on {c.worse}, "
         f"the same on {c.problems - c.better - c.worse}." + (f" {WEIGHTED_NOTE}" if c.weighted else ""),
-        *([choosing_report.sentences(experiment.choosing)] if experiment.choosing else []),
-        Listing(f"Prompt {best.name}", best.text.rstrip(), open=True),
         figures.headline(found),
+        *([choosing_report.sentences(experiment.choosing)] if experiment.choosing else []),
+        figures.paired(primary),
+        Listing(f"Prompt {best.name}", best.text.rstrip(), open=True),
     ]
     tested: list[Block] = [comparisons_table(found), tables.held_out(experiment, selection)]
     if experiment.target == "extended":
@@ -92,11 +93,11 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
     searched: list[Block] = [
         *tables.strategies(experiment.strategies, selection),
         figures.problems(experiment.strategies, selection),
-        figures.discovery(experiment.strategies),
+        figures.discovery(experiment.strategies, words.unit(experiment.provenance.is_served)),
         tree(experiment.tree),
     ]
     listings = [
-        Listing(f"{rank}. {entry.name}: pass@1 {entry.metrics[PASS_1.name]:.4f}", entry.code.strip("\n"))
+        Listing(f"{rank}. {entry.name}: pass@1 {entry.metrics[PASS_1.name]:.4f}", entry.program.strip("\n"))
         for rank, entry in enumerate(selection.ranking, 1)
     ]
     return answer, [

@@ -146,7 +146,8 @@ def scores(name: str, caption: str, arms: Sequence[Arm], found: list[Finding]) -
     ]
     columns = ["prompt", "decoding", "problems", "pass@1", *(COMPARISON_COLUMNS if mine else ())]
     columns += [metric.name for metric in others]
-    return Table(name, caption, columns, rows, ["Differences are in pass@1.", *notes(mine)] if mine else [])
+    remarks = ["Differences are in pass@1.", *notes(mine)] if mine else []
+    return Table(name, caption, columns, rows, remarks, within=("decoding", "problems"))
 
 
 def sweep(arms: Sequence[Arm], found: list[Finding]) -> Table:

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from selfshot.experiments.estimate import Work
+from selfshot.experiments.improve.settings import Improving
 from selfshot.experiments.improve.stages import ImprovePlan
-from selfshot.experiments.probe import PROBED, Probe, example_lines
+from selfshot.experiments.probe import Probe, example_lines, typical
 from selfshot.workflow.run import Run
 
 RIVALS = 3  # the most that are tested besides the baseline: the winner, the best HPB and the best sampling
+READINGS = 3  # of its prompt, by a rival on one problem
+MADE = 3  # prompts that may be made to join the race
 
 
 def check(run: Run) -> Iterator[str]:
@@ -19,9 +23,21 @@ def check(run: Run) -> Iterator[str]:
     yield f"Recipes: {', '.join(recipe.name for recipe in plan.menu)}."
     tried = posed.training or posed.test  # a test problem's reply should not steer the settings
     yield from probe.reply(plan.baseline, tried[0], problems[tried[0].task_id])
-    outcomes, speed = probe.measure([plan.baseline.request(task) for task in tried[-PROBED:]])
-    yield speed
-    greedy, prompt = fmean(o.forward_passes for o in outcomes), fmean(o.prompt_tokens for o in outcomes)
-    rivals = min(RIVALS, len(plan.menu) - 1)
-    written = len(posed.test) * (greedy + rivals * plan.mean_quota) + (plan.budget if posed.training else 0)
-    yield probe.estimate(written, len(posed.test) * prompt * (1 + 3 * rivals))
+    probed = typical(tried)
+    outcomes = probe.measure(
+        [*map(plan.baseline.request, probed)], [problems[task.task_id] for task in probed]
+    )
+    greedy = max(fmean(outcome.forward_passes for outcome in outcomes), 1)
+    prompt = fmean(outcome.prompt_tokens for outcome in outcomes)
+    # A rival spends its quota or, on a server, draws a number of samples.
+    samples = plan.most_written / plan.baseline.decoding.max_tokens
+    can = run.backend.capabilities
+    written = plan.mean_quota if can.logprobs else samples * greedy
+    branches = written / greedy if can.logprobs and can.remote else 0  # each sends the prompt
+    read, entrants = max(READINGS, branches) * prompt, len(plan.menu) + (MADE if plan.making else 0)
+    racing = min(len(posed.training) * entrants, plan.budget / (written + read))
+    trials = len(posed.test) * min(RIVALS + bool(plan.making), entrants - 1) + racing
+    trials += run.settings(Improving).making_tokens / (written + read) if plan.making else 0
+    passes = len(posed.test) * greedy + trials * written
+    work = Work(passes, len(posed.test) * prompt + trials * read, passes / greedy)
+    yield from probe.estimate(plan, plan.report, {"": work})

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from selfshot.errors import SelfshotError
 from selfshot.files import read_records, write_records, writing
+from selfshot.journal import require_locks
 from selfshot.models.served import storage
 from selfshot.models.settings import ModelSettings
 
@@ -118,6 +119,7 @@ class Budget:
         if self._ledger is None:
             yield
             return
+        require_locks(self._ledger.parent)
         with writing(self._ledger), FileLock(self._ledger.with_suffix(".lock")):
             # A ledger with one count does not tell the two kinds apart, and all of it counts as written.
             counts = list(read_records(self._ledger, "tokens", int)) if self._ledger.exists() else []

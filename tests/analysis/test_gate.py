@@ -1,0 +1,189 @@
+import json
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from analysis import synthetic
+from analysis.synthetic import GREEDY, provenance
+from selfshot.analysis import statistics
+from selfshot.cli.main import main
+from selfshot.evaluation.record import Arm, Attempt, Evaluation
+from selfshot.evaluation.trials import Score
+from selfshot.experiments.fewshot.findings import findings
+from selfshot.experiments.fewshot.record import Experiment
+from selfshot.experiments.fewshot.report import publish
+from workflow.running import ROOT, listing
+
+STORED = ROOT / "tests/stored/version_1/results"
+KEPT = (Attempt("t0", None, "", "passed"),)
+
+
+def arm(solved, ids=range(100), role="bare", name="no header", **more):
+    scores = tuple(Score(f"t{i}", 1, int(i in solved), 1, int(i in solved), 0, 10) for i in ids)
+    return Arm(role, name, GREEDY, scores, **more)
+
+
+def write(folder, *arms, target="greedy", **changes):
+    known = provenance(**{"problem_hashes": {s.task_id: "h" for s in arms[0].scores}} | changes)
+    Evaluation(target, known, arms).write(Path(folder, "experiment.jsonl"))
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch, capsys):
+    """Return the exit status, and the JSON."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(statistics, "RESAMPLES", 2**12)
+    write("old", arm(range(60)))
+
+    def run(*arguments):
+        status = 0
+        try:
+            main(["compare", *map(str, arguments), "--json"])
+        except SystemExit as exit_:
+            status = exit_.code
+        return status, json.loads(capsys.readouterr().out or "null")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("solved", "flags", "status"),
+    [
+        (range(9), "", 0),
+        (range(9), "--fail-on loss", 3),
+        (range(9), "--fail-on unproven --margin 90", 3),
+        (range(57), "--fail-on loss", 0),
+        (range(57), "--fail-on unproven --margin 2", 4),
+        (range(57), "--fail-on unproven --margin 10", 0),
+        (range(60), "--fail-on unproven", 4),
+        (range(80), "--fail-on unproven", 0),
+    ],
+)
+def test_the_exit_status_follows_the_interval_and_the_margin(gate, solved, flags, status):
+    write("new", arm(solved), model="cheaper")
+    code, said = gate("old", "new", *flags.split())
+    assert code == said["exit_status"] == status
+    assert said["difference"] == pytest.approx((len(solved) - 60) / 100)
+    assert (said["old"]["model"], said["new"]["model"]) == ("toy/model", "cheaper")
+
+
+def test_the_number_of_problems_that_an_unsure_gate_asks_for_settles_it(gate):
+    write("old", arm(range(60)))
+    write("new", arm(range(3, 63)))
+    status, said = gate("old", "new", "--fail-on", "unproven", "--margin", "4")
+    needed = said["problems_needed"]
+    assert status == 4 and f"about {needed} in all" in said["answer"]
+    ids = range(needed)
+    write("old", arm({i for i in ids if i % 100 < 60}, ids))
+    write("new", arm({i for i in ids if 3 <= i % 100 < 63}, ids))
+    assert gate("old", "new", "--fail-on", "unproven", "--margin", "4")[0] == 0
+
+
+def test_the_problems_needed_give_a_verdict_four_times_in_five(benchmark_script, monkeypatch):
+    monkeypatch.setattr(statistics, "RESAMPLES", 2**9)
+    power = benchmark_script("problems_needed").power
+    for better, worse, margin in ((8, 3, 0), (3, 3, 0.08)):
+        seen = np.repeat([1.0, -1.0, 0.0], [better, worse, 60 - better - worse])
+        needed = statistics.compare(seen, 0 * seen, margin=margin).problems_needed
+        assert 0.7 <= power(seen, needed, margin, 60) <= 0.95
+
+
+@pytest.mark.parametrize(
+    ("new", "changes", "cause"),
+    [
+        (arm(range(999), range(100, 200)), {}, "share no problem"),
+        (arm(range(60)), {"problem_hashes": {"t0": "other"}}, "differ in their prompts or tests"),
+        (arm((), range(96, 196)), {}, "only 4 shared problems"),
+        (arm((), range(80, 180)), {}, "only 20 shared"),
+        (arm(range(5), range(5)), {}, "only 5 shared"),
+    ],
+)
+def test_the_gate_does_not_pass_on_few_or_no_shared_problems(gate, new, changes, cause):
+    write("new", new, **changes)
+    assert cause in gate("old", "new", "--fail-on", "loss")[0]
+    assert gate("old", "new", "--fail-on", "unproven", "--margin", "1")[0] != 0
+
+
+def test_problems_that_changed_are_left_out_and_counted(gate):
+    hashes = {f"t{i}": "h" if i >= 20 else "harder" for i in range(100)}
+    write("new", arm(range(20, 60)), problem_hashes=hashes, judge="another repository")
+    status, said = gate("old", "new", "--fail-on", "loss")
+    assert (status, said["problems"], said["difference"]) == (0, 80, 0)
+    assert "20 of them for another prompt or other tests" in said["answer"]
+    assert "imported code differed" in said["notes"][0]
+
+
+def test_runs_under_other_limits_of_the_judge_are_refused(gate):
+    for folder, limit in (("old", 3), ("new", 30)):
+        write(folder, arm(range(60)), configuration={"time_limit": limit})
+    assert "different `time_limit`" in gate("old", "new", "--fail-on", "loss")[0]
+
+
+def test_prompts_are_picked_by_name_within_a_run_and_paired_by_name_between_runs(gate):
+    def given(*counts):
+        named = zip(("p/a:1.txt", "b.txt"), counts, strict=True)
+        return [arm(range(n), role="given", name=name) for name, n in named]
+
+    none = arm(range(10), role="none", name="no prompt")
+    write("r", *given(60, 30), none, target="prompts")
+    assert gate("r:p/a:1.txt", "r:B.TXT", "--fail-on", "loss")[0] == 3
+    assert gate("r:b.txt", "r:baseline", "--fail-on", "loss")[0] == 0
+    assert gate("r", "--fail-on", "loss")[1]["new"]["prompt"] == "b.txt"
+    write("s", *given(30, 60), none, target="prompts")
+    status, said = gate("r", "s", "--fail-on", "loss")
+    assert [(c["new"]["prompt"], c["verdict"]) for c in said["comparisons"]] == [
+        ("p/a:1.txt", "loss"),
+        ("b.txt", "gain"),
+    ]
+    assert status == 3
+    assert "r:NAME" in gate("r", "old")[0] and '"no prompt"' in gate("r:typo", "old")[0]
+    assert "Both sides" in gate("r:baseline", "r:p/a:1.txt")[0]
+
+
+@pytest.mark.parametrize(("kept", "prompt", "status"), [(0, "greedy", 3), (1, "search", 0)])
+def test_an_improve_run_stands_for_the_recipe_that_it_chose(gate, kept, prompt, status):
+    arms = [arm(range(30), role="none", name="greedy"), arm(range(60), role="recipe", name="search")]
+    arms[kept] = replace(arms[kept], attempts=KEPT)
+    write("new", *arms, target="improve")
+    code, said = gate("old", "new", "--fail-on", "loss")
+    assert (code, said["new"]["prompt"]) == (status, prompt)
+
+
+def test_one_few_shot_run_is_gated_by_its_own_primary_comparison(gate):
+    (run := synthetic.fewshot(0.4)).write(Path("few/experiment.jsonl"))
+    status, said = gate("few", "--fail-on", "loss")
+    primary = findings(replace(run, arms=run.arms[:2], strategies=()))[0].comparison
+    assert status == 3 and primary.weighted and vars(primary).items() <= said.items()
+
+
+def test_released_results_are_gated(gate):
+    status, said = gate(f"{STORED}:baseline", f"{STORED}:best", "--fail-on", "unproven", "--margin", "5")
+    assert (status, said["problems"], said["old"]["prompt"]) == (4, 3, "no prompt")
+
+
+@pytest.mark.parametrize("margin", ["-1", "100", "nan"])
+def test_a_margin_out_of_range_is_refused(gate, margin):
+    assert "`--margin` cannot be" in gate("old", "old:x", f"--margin={margin}")[0]
+
+
+def test_the_manuals_ci_job_fails_on_a_loss(gate):
+    (job,) = yaml.safe_load(listing("comparing.md", "yaml"))["jobs"].values()
+    script = "\n".join(step.get("run", "") for step in job["steps"])
+    old, new = re.findall(r"selfshot run .*results=(\S+)", script)
+    write(f"{old}/prompts", arm(range(60)))
+    write(f"{new}/prompts", arm(range(30)))
+    assert gate(*shlex.split(re.search(r"selfshot compare (.*)", script)[1]))[0] == 3
+
+
+def test_the_json_answer_of_given_prompts_states_a_loss_wherever_it_is_listed(tmp_path):
+    given = (arm(range(n), role="given", name=name) for name, n in (("same", 60), ("good", 90), ("bad", 9)))
+    arms = (arm(range(60), role="none", name="no prompt"), *given)
+    publish(Experiment("prompts", provenance(), arms), tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["answer"].startswith("Prompt bad is worse than no prompt")
+    assert "good is a gain" in summary["answer"] and summary["losses"] == ["bad"]
