@@ -1,10 +1,14 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from selfshot.models.requests import Decoding, Message, Request
+from selfshot.models.requests import DEFAULT_HEADER, Decoding, Message, Request
 from selfshot.models.served.model import ServedModel
 from selfshot.models.settings import ModelSettings
+from selfshot.problems import ProblemSettings, load_problems
+from selfshot.search.backends import open_generator
 
 pytestmark = pytest.mark.real_model
 
@@ -45,3 +49,26 @@ def test_the_server_is_known_and_its_own_top_k_does_not_apply(model):
 def test_a_prompt_that_fits_gives_no_warning(model):
     demonstration = (Message("user", "Add 1 and 2."), Message("assistant", "3"))
     assert model.warnings(Request("story", demonstration + STORY, "reply", Decoding("greedy"))) == []
+
+
+def test_hpb_begins_as_the_reference_does(model):
+    """A search at a smaller quota is a prefix of one at a larger."""
+    searches = map(json.loads, (Path(__file__).parents[1] / "engine/hpb.jsonl").read_text().splitlines())
+    reference = next(search for search in searches if search["task_id"] == "HumanEval/23")
+    problem = next(p for p in load_problems(ProblemSettings()) if p.task_id == "HumanEval/23")
+    decoding = Decoding(quota=30, distance=reference["distance"])
+    searcher = open_generator(replace(model.settings, server="auto", concurrency=2))
+    (outcome,) = searcher.generate([Request("23", DEFAULT_HEADER + problem.prompt, "dedent", decoding)])
+    expected = [s for s in reference["samples"] if s["forward_passes"] <= outcome.forward_passes]
+    assert outcome.exact
+    assert len(outcome.samples) > 1
+    assert [s.completion for s in outcome.samples] == [s["completion"] for s in expected]
+    assert [s.logprob for s in outcome.samples] == pytest.approx([s["logprob"] for s in expected], abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["hpb", "sampling"])
+def test_a_search_goes_through_characters_of_several_tokens(model, method):
+    decoding = Decoding(method, quota=1, samples=1, temperature=0.1, max_tokens=7)
+    searcher = open_generator(replace(model.settings, server="llamacpp"))
+    (outcome,) = searcher.generate([replace(Request("faces", "😀" * 6, "none", decoding), pruning="later")])
+    assert outcome.samples[0].completion == "😀😀"

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from selfshot.errors import SelfshotError
 from selfshot.judge import Judge
+from selfshot.judge.instrument import stub_program
 from selfshot.judge.worker import NO_TESTS
 from selfshot.problems import Example, Problem, Pytest, Script, Tests
 from selfshot.problems.statements import bound_by, split, used_by
@@ -51,7 +52,7 @@ def _misfit(problem: Problem, judge: Judge) -> str | None:
     tests, stub = f"The tests of {problem.task_id}", problem.stub
     if problem.kind == "stdin" and not problem.origin and "def " in stub and not _READS_INPUT.search(stub):
         return f'{tests} give standard input, which the stub does not read: name its function in "fn_name".'
-    (verdict,) = judge.attempts([(problem, _unfinished(problem))])
+    (verdict,) = judge.attempts([(problem, stub_program(_unfinished(problem)))])  # remembered from `_fault`
     if verdict.passed:
         return f"{tests} pass before anything is written: have them call the solution and check its result."
     # What the stub itself lacks, such as an import, is for the program to supply.

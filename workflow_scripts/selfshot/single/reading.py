@@ -12,14 +12,14 @@ from selfshot.errors import SelfshotError
 from selfshot.files import read_text, write_text
 from selfshot.problems import Problem, ProblemSettings, Pytest, Script, Stdin, examples_of, load_problems
 from selfshot.problems.contests import READS_STDIN, read_apps
+from selfshot.problems.replies.usage import is_main_guard
 from selfshot.problems.rows import Row
-from selfshot.problems.statements import parse, split
+from selfshot.problems.statements import Statement, parse, split
 from selfshot.problems.task import fenced_prompt
 from selfshot.single.importing import importing_solution
 
 UNTESTED = Script("")
 _SHOWN_CALL = re.compile(r"^\s*>>> (?:assert )?|(?:^\s*[-*] +|`)assert ", re.M)
-_IS_MAIN = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
 def read_problem(path: Path, tests: Path | None) -> Problem:
@@ -61,7 +61,7 @@ def stub_problem(path: Path, text: str, tests: str) -> Problem:
 def without_main(problem: Problem) -> tuple[Problem, str]:
     """Set aside a stub's closing `__main__` block, so that the function before it can be continued."""
     match parse(problem.stub) if problem.statement == problem.stub else None:
-        case ast.Module([*_, ast.If(test) as block]) if ast.unparse(test) in _IS_MAIN:
+        case ast.Module([*_, block]) if is_main_guard(Statement.of(ast.unparse(block))):
             *above, main = problem.stub.split("\n", block.lineno - 1)
         case _:
             return problem, ""
