@@ -8,6 +8,7 @@ from itertools import chain
 from selfshot.errors import SelfshotError
 from selfshot.experiments.brainstorm.settings import Sources
 from selfshot.judge import Verdict
+from selfshot.judge.exposure import exposed
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Request
 from selfshot.problems import Problem, Task
@@ -18,6 +19,7 @@ from selfshot.workflow.stage import Plan, Stage
 log = logging.getLogger(__name__)
 
 NAMED = 5  # problems in a message
+VACUOUS = Verdict("error", detail="an empty stub passes its tests")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class Broken:
 @dataclass(frozen=True)
 class Screening(Settings):
     skip_broken: bool = setting(
-        False, "Leave out problems that have no tests or whose reference fails. They are named either way."
+        False,
+        "Leave out problems that have no tests, whose reference fails, or whose empty stub passes. "
+        "They are named either way.",
     )
     skip_unfit: bool = setting(
         False, "Leave out problems that are too long for the model's context, instead of refusing to start."
@@ -70,21 +74,40 @@ def fetch(backend: Backend, sets: Sequence[ProblemSet]) -> None:
 
 
 def find_broken(problems: Mapping[str, Problem], setup: JudgeSetup, skip: bool) -> list[Broken]:
+    """The problems whose tests no program can pass, and those whose tests any program can."""
     with setup.open() as judge:
-        named = (replace(problem, task_id=name) for name, problem in problems.items())
+        named = [replace(problem, task_id=name) for name, problem in problems.items()]
         verdicts = judge.broken(named, refuse_unusable=not skip)
+        vacuous = judge.vacuous(problem for problem in named if problem.task_id not in verdicts)
     names = _some([f"{name} ({verdict.detail or verdict.result})" for name, verdict in verdicts.items()])
     if len(verdicts) == len(problems):
         raise SelfshotError(
             f"No problem has tests that its reference solution passes, for instance {names}: "
             "correct the tests, or the `python` and `import_paths` that they need."
         )
+    if len(verdicts) + len(vacuous) == len(problems):
+        raise SelfshotError(
+            f"An empty stub passes the tests of every problem that can be judged ({_some(vacuous)}): "
+            "have them call the program, which a folder's tests import as `solution`, "
+            "or use `selfshot import`."
+        )
+    fate = "are left out" if skip else "stay in, unless you set skip_broken=true"
     if verdicts:
-        fate = "are left out" if skip else "stay in, unless you set skip_broken=true"
         log.warning(
             "%d problems have no tests or a failing reference, and %s: %s", len(verdicts), fate, names
         )
-    return [Broken(*item) for item in verdicts.items()]
+    if vacuous:
+        log.warning(
+            "%d problems have tests that an empty stub passes, and %s: %s", len(vacuous), fate, _some(vacuous)
+        )
+    if originals := exposed(problems, setup.settings.folders()):
+        log.warning(
+            "A reply can pass %d problems by importing the original from import_paths, which "
+            "`selfshot import` prevents: %s",
+            len(originals),
+            _some([f"{name} ({path})" for name, path in originals.items()]),
+        )
+    return [Broken(*item) for item in (verdicts | dict.fromkeys(vacuous, VACUOUS)).items()]
 
 
 def fitting(

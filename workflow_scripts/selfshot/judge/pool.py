@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Self
@@ -12,13 +13,15 @@ from typing import Self
 from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.judge.cache import VerdictCache
+from selfshot.judge.instrument import stub_program
 from selfshot.judge.interpreter import describe
-from selfshot.judge.sandbox import UnusableTests
+from selfshot.judge.sandbox import Execution, Job, UnusableTests
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.judge.verdict import Verdict
 from selfshot.judge.worker import IMPORT_ERRORS, NO_TESTS, Worker, control_program
 from selfshot.problems import Inputs, Problem
+from selfshot.problems.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +109,23 @@ class Judge:
             raise SelfshotError(f"{fault}: {_REMEDY}.")
         return found
 
+    def vacuous(self, problems: Iterable[Problem]) -> list[str]:
+        """Return the ids of the problems whose tests the bare stub passes, as nearly any program would."""
+        problems = list(problems)
+        verdicts = self.attempts((problem, stub_program(problem.stub)) for problem in problems)
+        return [
+            problem.task_id for problem, verdict in zip(problems, verdicts, strict=True) if verdict.passed
+        ]
+
+    def executions(self, snapshot: Snapshot, jobs: Iterable[Job]) -> Iterator[Execution]:
+        """Run jobs of the caller's own making in a repository's copy. None is cached."""
+
+        def run(job: Job) -> Execution:
+            with self._worker() as worker:
+                return worker.run_in(snapshot, job)
+
+        return self._threads.map(run, jobs)
+
     def _submit(self, problem: Problem, program: str) -> tuple[_Key, _Answer]:
         key = self._hash(problem), hashlib.sha256(program.encode(errors="surrogatepass")).hexdigest()[:32]
         if len(program) > MAX_PROGRAM_CHARACTERS:
@@ -137,12 +157,19 @@ class Judge:
             return Unusable.because(error.__cause__)
 
     def _judge(self, problem: Problem, program: str) -> Verdict:
-        worker = self._idle.get()
         try:
-            return worker.judge(problem, program, self._secrets)
+            with self._worker() as worker:
+                return worker.judge(problem, program)
         except UnusableTests as error:
             fault = unusable_tests({problem.task_id: Unusable.because(error)})
             raise SelfshotError(f"{fault}: {_REMEDY}.") from error
+
+    @contextmanager
+    def _worker(self) -> Iterator[Worker]:
+        worker = self._idle.get()
+        try:
+            worker.hide(self._secrets)
+            yield worker
         except OSError as error:
             raise SelfshotError(
                 f"The judge failed ({error}): put that right or use fewer workers."
@@ -155,7 +182,10 @@ class Judge:
         known, key = self._hashes.get(problem.task_id, (None, ""))
         if known is not problem:
             oracle = problem.program(problem.reference or "") if isinstance(problem.tests, Inputs) else None
-            key = digest(problem.tests, problem.entry_point, problem.preamble, problem.time_limit, oracle)
+            home = (problem.home, problem.stub) if problem.home else ()
+            key = digest(
+                problem.tests, problem.entry_point, problem.preamble, problem.time_limit, oracle, *home
+            )
             self._hashes[problem.task_id] = problem, key
         return key
 

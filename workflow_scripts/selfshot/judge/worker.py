@@ -13,11 +13,15 @@ from typing import Any
 from selfshot.errors import SelfshotError
 from selfshot.judge.comparison import same_json, same_output, same_value
 from selfshot.judge.guest import values
+from selfshot.judge.imported import job_for, other_copies
 from selfshot.judge.instrument import Instrumented, instrument, precompile, stub_imports, stub_program
 from selfshot.judge.sandbox import Execution, Job, Sandbox, UnusableTests, shorten
 from selfshot.judge.settings import JudgeSettings
 from selfshot.judge.verdict import Verdict
-from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin, Unittest
+from selfshot.problems import Calls, Inputs, Problem, Pytest, Script, Stdin, Suite, Unittest
+from selfshot.problems.replies.functions import scaffold
+from selfshot.problems.snapshot import Snapshot, snapshot_named
+from selfshot.problems.statements import DEFINITIONS
 from selfshot.problems.tests import ExactCalls
 
 NO_TESTS = Verdict("error", detail="the problem has no tests")
@@ -37,6 +41,8 @@ def has_tests(problem: Problem) -> bool:
             return instrument(source, "the test").checks
         case Pytest(files):
             return any(map(_is_test_file, files))
+        case Suite(ids):
+            return bool(ids)
         case Inputs(base, plus):
             return bool(base or plus)
         case Stdin(cases) | Calls(cases):
@@ -71,7 +77,7 @@ class Worker:
     def __init__(self, settings: JudgeSettings, expected: dict[object, bytes]) -> None:
         self._settings = settings
         self._expected = expected  # the references' values, compressed; shared with other workers
-        self._sandboxes: dict[tuple[str, ...], Sandbox] = {}
+        self._sandboxes: dict[tuple[tuple[str, ...], frozenset[str]], Sandbox] = {}
         self._secrets: frozenset[str] = frozenset()
         self._working_imports: set[tuple[str, ...]] = set()
         self._lock, self._interrupted = threading.Lock(), False
@@ -87,13 +93,17 @@ class Worker:
             while self._sandboxes:
                 self._sandboxes.popitem()[1].close()
 
-    def judge(self, problem: Problem, program: str, secrets: frozenset[str]) -> Verdict:
+    def hide(self, secrets: frozenset[str]) -> None:
         if secrets != self._secrets:
             self.close()
             self._secrets = secrets
+
+    def judge(self, problem: Problem, program: str) -> Verdict:
         if not has_tests(problem):
             return NO_TESTS
         job = Job("script", program, self._settings.time_limit or problem.time_limit, problem.preamble)
+        if problem.home:
+            return self._at_home(job, problem, snapshot_named(problem.home.snapshot, self._secrets))
         local = _local_names(problem.tests) if isinstance(problem.tests, Pytest) else set()
         self._check_imports(_foreign(stub_imports(problem.preamble) + stub_imports(problem.stub), local))
         verdict = self._test(job, problem)
@@ -105,6 +115,29 @@ class Worker:
                 raise UnusableTests(f"they fail with {verdict.detail}")
         return verdict
 
+    def run_in(self, snapshot: Snapshot, job: Job) -> Execution:
+        """Run a job that has a repository's files, where no other copy of its packages can be read."""
+        preload = (".repository", *(() if job.runner == "script" else _RUNNERS_NEED["pytest"]))
+        return self._sandbox(preload, other_copies(snapshot.layout.packages, self._settings)).run(job)
+
+    def _at_home(self, given: Job, problem: Problem, snapshot: Snapshot) -> Verdict:
+        def run(job: Job) -> Verdict:
+            if isinstance(problem.tests, Script):
+                job = self._with_script(job, problem.tests, problem.entry_point)
+            elif not isinstance(problem.tests, Suite):
+                raise UnusableTests("a function of a repository is tested by asserts or by the repository")
+            return self.run_in(snapshot, job).verdict
+
+        try:
+            job = job_for(problem, snapshot, given.time_limit, given.program)
+        except (SyntaxError, NameError, ValueError, RecursionError, MemoryError) as error:
+            return Verdict("error", detail=shorten(f"{type(error).__name__}: {error}"))
+        verdict = run(job)
+        lacks = (verdict.detail or "").startswith(IMPORT_ERRORS)
+        if lacks and run(job_for(problem, snapshot, given.time_limit, None)).detail == verdict.detail:
+            raise UnusableTests(f"they fail with {verdict.detail}")
+        return verdict
+
     def _test(self, job: Job, problem: Problem) -> Verdict:
         match problem.tests:
             case Script() as tests:
@@ -112,7 +145,9 @@ class Worker:
             case Unittest() as tests:
                 return self._unittest(job, tests)
             case Pytest() as tests:
-                return self._pytest(job, tests)
+                return self._pytest(job.using(shared=_definitions(problem.stub)), tests)
+            case Suite():
+                raise UnusableTests("they are a repository's, and the task has no home in one")
             case Stdin() as tests:
                 return self._stdin(job.using(runner="stdin"), tests)
             case Calls() as tests:
@@ -125,12 +160,15 @@ class Worker:
         preload = _RUNNERS_NEED.get(job.runner, ())
         if "numpy" in job.program or "numpy" in job.tests or any(b"numpy" in f for f in job.files.values()):
             preload += ("numpy.random",)
+        return self._sandbox(preload).run(job, stdin)
+
+    def _sandbox(self, preload: tuple[str, ...], hidden: frozenset[str] = frozenset()) -> Sandbox:
         with self._lock:
             if self._interrupted:
                 raise SelfshotError("The judge is closed.")
-            if preload not in self._sandboxes:
-                self._sandboxes[preload] = Sandbox(self._settings, preload, self._secrets)
-        return self._sandboxes[preload].run(job, stdin)
+            if (key := (preload, hidden)) not in self._sandboxes:
+                self._sandboxes[key] = Sandbox(self._settings, preload, self._secrets | hidden)
+            return self._sandboxes[key]
 
     def _check_imports(self, imports: tuple[str, ...]) -> None:
         """Try them with no program, so that a failure cannot be taken for the program's."""
@@ -143,18 +181,22 @@ class Worker:
             self._working_imports.add(imports)
 
     def _script(self, job: Job, tests: Script, entry_point: str | None) -> Verdict:
+        job = self._with_script(job, tests, entry_point)
+        self._check_imports(_foreign(instrument(tests.source, "the test").imports, {"solution"}))
+        return self._run(job).verdict
+
+    def _with_script(self, job: Job, tests: Script, entry_point: str | None) -> Job:
         script = instrument(tests.source, "the test")
         if script.for_a_runner:
             raise UnusableTests(
                 f"{script.for_a_runner[0]} needs pytest, which runs only for a task that is a folder"
             )
-        self._check_imports(_foreign(script.imports, {"solution"}))
         source = "\n".join([script.source, *(f"{name}()" for name in script.uncalled)])
         if script.defines_check and entry_point:
             # The program's function may itself be named `check`.
             source = f"__candidate__ = {entry_point}\n{source}\ncheck(__candidate__)"
         compiled = b"" if self._settings.python else precompile(source)
-        return self._run(job.using(tests=source, compiled=compiled, wildcards=script.wildcards)).verdict
+        return job.using(tests=source, compiled=compiled, wildcards=script.wildcards)
 
     def _unittest(self, job: Job, tests: Unittest) -> Verdict:
         module = instrument(tests.source, "the test")
@@ -267,6 +309,10 @@ class Worker:
 
 def _variables(stub: str) -> tuple[str, ...]:
     return tuple(re.findall(r"^(\w+) *(?::.*)?=", stub, re.M))
+
+
+def _definitions(stub: str) -> tuple[str, ...]:
+    return tuple(s.node.name for s in scaffold(stub) if isinstance(s.node, DEFINITIONS))
 
 
 def _foreign(imports: Sequence[str], local: set[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from selfshot.problems.loading import fingerprint, load_problems
 from selfshot.problems.problem import Problem, identity
 from selfshot.problems.settings import ProblemSettings
 from selfshot.problems.task import Example, Task
-from selfshot.problems.tests import Calls, Case, Inputs, Pytest, Script, Stdin, Tests, Unittest
+from selfshot.problems.tests import Calls, Case, Inputs, Pytest, Script, Stdin, Suite, Tests, Unittest
 
 __all__ = [
     "Calls",
@@ -18,6 +18,7 @@ __all__ = [
     "Pytest",
     "Script",
     "Stdin",
+    "Suite",
     "Task",
     "Tests",
     "Unittest",

@@ -8,6 +8,7 @@ from pathlib import Path
 from selfshot.errors import SelfshotError
 from selfshot.files import read_text
 from selfshot.problems.indentation import fit_indentation
+from selfshot.problems.modules import FunctionNode
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, as_row, parse_json
 from selfshot.problems.task import fenced_prompt, with_stub
@@ -15,13 +16,12 @@ from selfshot.problems.tests import Pytest
 
 MAX_FOLDER_BYTES = 2**25  # of one problem's tests and data, which every run copies
 SHARED_FILES = ("conftest.py", "pytest.ini")  # beside the problems' folders, for all of them
-_STUB, _QUESTION = "stub.py", "question.txt"
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
+STUB, REFERENCE, METADATA, _QUESTION = "stub.py", "reference.py", "metadata.json", "question.txt"
 
 
 def problem_folders(root: Path, depth: int = 2) -> Iterator[Path]:
     """Find problems in `root` itself, its folders, or theirs (as in APPS/train/0000)."""
-    if (root / _STUB).exists() or (root / _QUESTION).exists():
+    if (root / STUB).exists() or (root / _QUESTION).exists():
         yield root
     elif depth:
         for folder in _children(root):
@@ -29,7 +29,7 @@ def problem_folders(root: Path, depth: int = 2) -> Iterator[Path]:
                 found = list(problem_folders(folder, depth - 1))
                 if not found and any(folder.glob("test_*.py")):
                     raise SelfshotError(
-                        f"{folder} has tests but no {_STUB}: add one, or move the folder away."
+                        f"{folder} has tests but no {STUB}: add one, or move the folder away."
                     )
                 yield from found
 
@@ -48,7 +48,7 @@ def _children(folder: Path) -> list[Path]:
 
 def folder_row(folder: Path, root: Path) -> Row:
     """Gather a folder's files under the field names that the same problem has as a row."""
-    names = {"stub": _STUB, "statement": "README.md", "checker": "checker.py", "question": _QUESTION}
+    names = {"stub": STUB, "statement": "README.md", "checker": "checker.py", "question": _QUESTION}
     names |= {
         "starter_code": "starter_code.py",
         "solutions": "solutions.json",
@@ -56,7 +56,7 @@ def folder_row(folder: Path, root: Path) -> Row:
     }
     fields = {field: read_text(folder / name) for field, name in names.items() if (folder / name).exists()}
     task_id = folder.resolve().name if folder == root else folder.relative_to(root).as_posix()
-    metadata = folder / "metadata.json"
+    metadata = folder / METADATA
     if metadata.exists():
         fields |= as_row(parse_json(read_text(metadata), str(metadata)), str(metadata)).fields
     return Row({"task_id": task_id} | fields, str(folder))
@@ -65,11 +65,12 @@ def folder_row(folder: Path, root: Path) -> Row:
 def read_pytest_folder(row: Row, folder: Path, root: Path) -> Problem:
     stub, text = row.text("stub"), row.text("statement", "")
     module = row.get("module", str, "solution")
-    if not module.isidentifier():
+    if not all(part.isidentifier() for part in module.split(".")):
         raise row.error(f'"module" in metadata.json is {module!r}; give a name that Python can import')
-    solutions = [folder / "reference.py", folder / f"{module}.py"]
+    program = f"{module.replace('.', '/')}.py"
+    solutions = [folder / REFERENCE, folder / program]
     reference = next((read_text(path) for path in solutions if path.exists()), None)
-    own = [path for path in files_in(folder) if path not in (*solutions, folder / _STUB)]
+    own = [path for path in files_in(folder) if path not in (*solutions, folder / STUB)]
     if sum(path.stat().st_size for path in own) > MAX_FOLDER_BYTES:
         raise row.error(
             f"the files exceed {MAX_FOLDER_BYTES >> 20} MB; move large data to one of import_paths"
@@ -81,39 +82,37 @@ def read_pytest_folder(row: Row, folder: Path, root: Path) -> Problem:
     try:
         tree = ast.parse(stub)
     except (SyntaxError, ValueError) as error:
-        raise row.error(
-            f"{_STUB} is not Python ({error}); give each function a docstring or `...`"
-        ) from error
-    unfinished = [node for node in ast.walk(tree) if isinstance(node, _Function) and _is_unfinished(node)]
+        raise row.error(f"{STUB} is not Python ({error}); give each function a docstring or `...`") from error
+    unfinished = [node for node in ast.walk(tree) if isinstance(node, FunctionNode) and is_unfinished(node)]
     statement = with_stub(text, stub) if text.strip() else stub
     # A stub that lacks only its last function's body can be continued; any other is written anew.
     continued = bool(unfinished) and unfinished == tree.body[-1:]
     if continued:
-        opening = _opening(stub, unfinished[0])
+        opening = opening_of(stub, unfinished[0])
         prompt = "".join(f"# {line}".rstrip() + "\n" for line in text.strip().splitlines()) + opening
-        reference = reference and _as_completion(reference, opening)
+        reference = reference and as_completion(reference, opening)
     return Problem(
         task_id=row.identifier("task_id"),
         kind="function",
         prompt=prompt if continued else fenced_prompt(with_stub(text, stub)),
         stop="dedent" if continued else "fence",
         statement=statement,
-        tests=Pytest(files, f"problem/{module}.py"),
+        tests=Pytest(files, f"problem/{program}"),
         stub=opening if continued else stub,
         entry_point=unfinished[0].name if continued else None,
         reference=reference,
     )
 
 
-def _code(function: _Function) -> list[ast.stmt]:
+def _code(function: FunctionNode) -> list[ast.stmt]:
     return function.body[ast.get_docstring(function) is not None :]
 
 
-def _is_unfinished(function: _Function) -> bool:
+def is_unfinished(function: FunctionNode) -> bool:
     return all(re.match(r"pass$|\.\.\.$|raise NotImplemented", ast.unparse(node)) for node in _code(function))
 
 
-def _opening(stub: str, function: _Function) -> str:
+def opening_of(stub: str, function: FunctionNode) -> str:
     """Return the stub up to where the function's body is to be written."""
     lines = stub.split("\n")
     if placeholders := _code(function):
@@ -131,7 +130,7 @@ def _before(lines: list[str], node: ast.stmt) -> str:
     return "\n".join([*above, own.encode()[: node.col_offset].decode()])
 
 
-def _as_completion(reference: str, opening: str) -> str:
+def as_completion(reference: str, opening: str) -> str:
     if reference.startswith(opening):
         return reference.removeprefix(opening)
     # A reference that begins differently follows the stub and replaces its function.

@@ -16,10 +16,12 @@ from selfshot.problems.examples import examples_of
 from selfshot.problems.folders import SHARED_FILES, files_in, folder_row, problem_folders, read_pytest_folder
 from selfshot.problems.formats import labelled, numbered, read_row, split_name
 from selfshot.problems.hub import HUB_NAME, hub_splits
+from selfshot.problems.imported import is_imported, read_imported
 from selfshot.problems.named import RELEASES, release_named
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import Row, long_integers, read_rows
 from selfshot.problems.settings import ProblemSettings
+from selfshot.problems.snapshot import read_snapshot, snapshot_above
 from selfshot.problems.window import Window
 
 METHOD_VERSION = 3  # raise it when a reader makes other problems of the same bytes
@@ -60,14 +62,16 @@ def fingerprint(settings: ProblemSettings) -> str:
         return digest(METHOD_VERSION, choices, None, [(".", release.sha256)])
     root = _path(settings)
     with _reading():
-        files = [root]
+        files, copies = [root], set()
         if root.is_dir():
-            files = [path for folder in problem_folders(root) for path in files_in(folder)]
+            folders = list(problem_folders(root))
+            files = [path for folder in folders for path in files_in(folder)]
+            copies = {read_snapshot(above).key for above in set(map(snapshot_above, folders)) if above}
             files += [root / name for name in SHARED_FILES if (root / name).exists()]
         contents = [(path.relative_to(root).as_posix(), file_digest(path)) for path in files]
     # The name matters only where it gives a split or a lone folder's id.
     name = root.resolve().name if root.is_dir() else _named_split(root)
-    return digest(METHOD_VERSION, choices, name, contents)
+    return digest(METHOD_VERSION, choices, name, contents, *sorted(copies))
 
 
 def _read(settings: ProblemSettings, window: Window) -> Iterator[tuple[Problem, Row]]:
@@ -88,9 +92,15 @@ def _read(settings: ProblemSettings, window: Window) -> Iterator[tuple[Problem, 
     origin = str(root.resolve())
     if root.is_dir():
         for folder in problem_folders(root):
-            if (row := folder_row(folder, root)) in window:
+            if (row := folder_row(folder, root)) not in window:
+                continue
+            hidden = origin
+            if is_imported(row):
+                problem = read_imported(row, folder)
+                hidden = min(origin, str(snapshot_above(folder)), key=len)  # which holds the other
+            else:
                 problem = read_pytest_folder(row, folder, root) if "stub" in row else read_apps(row)
-                yield labelled(problem, row, _named_split(folder.absolute().parent), origin), row
+            yield labelled(problem, row, _named_split(folder.absolute().parent), hidden), row
     else:
         yield from problems(read_rows(root), _named_split(root), origin)
 

@@ -21,6 +21,16 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Home:
+    """Where in a repository a task's function belongs. Programs run there, on examples too."""
+
+    snapshot: str  # the key of the repository's copy
+    module: str
+    path: str
+    line: int  # its first, with its decorators
+
+
+@dataclass(frozen=True)
 class Task:
     task_id: str
     kind: Literal["function", "call", "stdin"]
@@ -33,6 +43,7 @@ class Task:
     preamble: str = ""  # imports that the benchmark takes for granted
     time_limit: float = 3.0  # CPU seconds for one test, unless the judge is given a limit
     examples: tuple[Example, ...] = field(default=(), repr=False, hash=False)
+    home: Home | None = field(default=None, repr=False)
 
     def program(self, completion: str) -> str:
         """Return the whole program that a completion of `prompt` stands for."""

@@ -20,6 +20,13 @@ class Pytest(Struct, frozen=True, tag=True):
     program_path: str  # where the program goes among them
 
 
+class Suite(Struct, frozen=True, tag=True):
+    """Some of the pytest tests of the repository that is the task's home."""
+
+    ids: tuple[str, ...]
+    checksum: str  # of their files
+
+
 class Case(Struct, frozen=True):
     input: str
     output: str
@@ -48,4 +55,4 @@ class Inputs(Struct, frozen=True, tag=True):
     checker: str | None = None
 
 
-Tests = Script | Unittest | Pytest | Stdin | Calls | ExactCalls | Inputs
+Tests = Script | Unittest | Pytest | Suite | Stdin | Calls | ExactCalls | Inputs

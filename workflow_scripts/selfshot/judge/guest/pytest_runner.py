@@ -2,34 +2,87 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
 from .session import Session, describe, from_program
+from .suite import OPTIONS, Selection, run_suite
 
-_OPTIONS = ["-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
 _NO_ASYNC = "async def functions are not natively supported"
 _CONFIGURATIONS = ["problem/pytest.ini", "pytest.ini"]
 
 
 def run_pytest(run: Session) -> None:
-    for name, content in {"pytest.ini": b"", **run.job["files"]}.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(content)
-    program = Path(run.job["program_path"]).absolute()
-    program.write_bytes(run.job["program"].encode(errors="surrogatepass"))
-    root, configuration = Path.cwd(), next(filter(os.path.exists, _CONFIGURATIONS))
-    options = [*_OPTIONS, f"--rootdir={root}", f"--confcutdir={root}", f"--basetemp={root}/tmp"]
-    options.append("--maxfail=0" if run.job["own_modules"] else "-x")
-    os.chdir(program.parent)
-    sys.path.insert(0, str(program.parent))
+    Path("pytest.ini").touch()
+    run.write_files()
+    plugin = _Plugin(run, str(Path(run.job["program_path"]).absolute()))
+    if run.job["tests"]:
+        _run_chosen(run, plugin, **json.loads(run.job["tests"]))
+    else:
+        _run_folder(run, plugin)
 
-    plugin = _Plugin(run, str(program))
-    status = pytest.main([*options, "-c", str(root / configuration), "."], plugins=[plugin])
+
+def _run_chosen(run: Session, plugin: _Plugin, ids: list[str], plugins: list[str]) -> None:
+    """The program is already in its module, and each of these tests of the repository must pass."""
+    exec(run.job["preamble"], {})
+    selection = Selection(ids)
+    paths = list(dict.fromkeys(test.partition("::")[0] for test in ids))
+    status = run_suite(paths, plugins, [plugin, selection], stop=True)
+    if selection.missing and not plugin.failed and status != pytest.ExitCode.USAGE_ERROR:
+        run.report.testing(next(iter(selection.missing)))
+        run.report.finish("error", detail="the test was skipped, or did not run")
+    else:
+        _finish(run, plugin, status)
+
+
+def _run_folder(run: Session, plugin: _Plugin) -> None:
+    program, root = Path(plugin.program), Path.cwd()
+    program.parent.mkdir(parents=True, exist_ok=True)
+    program.write_bytes(run.job["program"].encode(errors="surrogatepass"))
+    configuration = next(filter(os.path.exists, _CONFIGURATIONS))
+    options = [*OPTIONS, f"--rootdir={root}", f"--confcutdir={root}", f"--basetemp={root}/tmp"]
+    options.append("--maxfail=0" if run.job["own_modules"] else "-x")
+    *folders, stem = program.relative_to(root).with_suffix("").parts
+    os.chdir(root.joinpath(*folders[:1]))
+    sys.path.insert(0, str(Path.cwd()))
+    if folders[1:]:
+        sys.meta_path.insert(0, _InPackage(".".join([*folders[1:], stem]), program, run.job["shared"]))
+    _finish(run, plugin, pytest.main([*options, "-c", str(root / configuration), "."], plugins=[plugin]))
+
+
+class _InPackage(Loader):
+    """Imports the program under a dotted name. If the package has such a module, its other names stay."""
+
+    def __init__(self, name: str, program: Path, asked: list[str]) -> None:
+        self._name, self._program, self._asked = name, program, asked
+
+    def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if not spec or not spec.origin or spec.origin == str(self._program):
+            return spec_from_file_location(name, self._program)
+        self._original, spec.loader = spec.loader, self
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert self._original
+        self._original.exec_module(module)
+        for name in self._asked:
+            vars(module).pop(name, None)
+        exec(compile(self._program.read_bytes(), self._program, "exec", dont_inherit=True), vars(module))
+
+
+def _finish(run: Session, plugin: _Plugin, status: int) -> None:
     if plugin.failed:
         return
     run.report.testing("")

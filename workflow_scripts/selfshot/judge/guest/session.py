@@ -25,7 +25,15 @@ class Session:
         """Give the next test its CPU time. SIGPROF kills, so no `except` can ignore it."""
         signal.setitimer(signal.ITIMER_PROF, self.job["time_limit"])
 
+    def write_files(self) -> None:
+        for name, content in self.job["files"].items():
+            from pathlib import Path  # not above, where it would slow every fork
+
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(content)
+
     def load(self, name: str = "solution") -> dict[str, Any]:
+        self.write_files()
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = PROGRAM_FILE
         exec(self.job["preamble"], vars(module))

@@ -14,7 +14,7 @@ _BARE_QUOTE = re.compile(r'(?<![\\"])"(?!"")')
 
 def examples_of(task: Task) -> tuple[Example, ...]:
     """Return the benchmark's public tests, or else whatever can be read in the statement."""
-    if task.examples:
+    if task.examples or task.home:  # importing chose those that can run
         return task.examples
     if task.kind == "stdin":
         found = list(sample_runs(task.statement))

@@ -3,12 +3,15 @@
 import ast
 import json
 from collections.abc import Iterator
+from itertools import groupby
 
 from selfshot.problems.examples.literals import is_literal
+from selfshot.problems.modules import Module
 from selfshot.problems.problem import Problem
 from selfshot.problems.rows import long_integers
+from selfshot.problems.snapshot import snapshot_named
 from selfshot.problems.statements import parse
-from selfshot.problems.tests import Calls, Inputs, Pytest, Script, Stdin, Tests, Unittest
+from selfshot.problems.tests import Calls, Inputs, Pytest, Script, Stdin, Suite, Tests, Unittest
 
 
 def shown_share(problem: Problem) -> float | None:
@@ -17,7 +20,24 @@ def shown_share(problem: Problem) -> float | None:
     with long_integers():
         shown = {key for example in problem.examples for key in _inputs(example.tests, names)}
         hidden = list(_inputs(problem.tests, names))
+        if isinstance(problem.tests, Suite):
+            hidden = list(_in_suite(problem, problem.tests, names, shown))
     return sum(key in shown for key in hidden) / len(hidden) if hidden else None
+
+
+def _in_suite(problem: Problem, tests: Suite, names: set[str], shown: set[str]) -> Iterator[str]:
+    """A test with no assert of its own counts once. The function's own doctest is its examples."""
+    assert problem.home and problem.origin
+    files = snapshot_named(problem.home.snapshot, [problem.origin]).files
+    for path, ids in groupby(tests.ids, lambda test: test.partition("::")[0]):
+        module = Module(files.get(path, b""))
+        functions = {function.name: function.node for function in module.functions.values()}
+        for name in dict.fromkeys(".".join(test.partition("[")[0].split("::")[1:]) for test in ids):
+            if name in functions:
+                yield from list(_asserted(ast.unparse(functions[name]), names)) or [name]
+            else:
+                is_own = path == problem.home.path and name.endswith(f".{problem.entry_point}")
+                yield from shown if is_own and shown else [name]
 
 
 def _inputs(tests: Tests, names: set[str]) -> Iterator[str]:

@@ -1,0 +1,203 @@
+"""Put a program's function into a repository's module, in the place of the original and of nothing else.
+
+The module is rewritten before anything runs. So `from module import function`, decorators and code at the
+module's top level all meet the program's function, and the original's body never enters the sandbox.
+"""
+
+import ast
+import copy
+import re
+from collections.abc import Iterator
+
+from selfshot.judge.guest.asserts import NAME
+from selfshot.problems.lexing import reindented
+from selfshot.problems.modules import (
+    Function,
+    FunctionNode,
+    Module,
+    accessor,
+    docstring_of,
+    first_line,
+    functions_in,
+    statements_in,
+)
+from selfshot.problems.replies.functions import scaffold
+from selfshot.problems.statements import DEFINITIONS, FUNCTIONS, IMPORTS, Statement, bound_by, own_nodes
+
+_MAY_MATCH_ANYTHING = re.compile(r"def __(?:eq|ne|sub)__|['\"]__(?:eq|ne)__|\bANY\b|__eq__ =")
+
+
+def swapped(module: Module, name: str, function: Function, stub: str, program: str) -> str:
+    """Return the source of module `name`. A program that does not parse, or lacks the function, raises."""
+    assert module.tree
+    shown = scaffold(stub)
+    body = ast.parse(program, "solution.py").body
+    written = _version(body, function, shown)
+    place = body.index(written.holder) if written else len(body)
+    given = bound_by(s for s in shown if not isinstance(s.node, IMPORTS))
+    given -= set() if function.classes else {function.node.name}
+    imported = {key for s in shown if isinstance(s.node, IMPORTS) for key in _imports(s.node)}
+    before, after = (
+        [node for node in part if _is_new(node, function, name, given, imported)]
+        for part in (body[:place], body[place + 1 :])
+    )
+    if written:
+        own = [_dressed(written.node, function.node), *_helping_methods(written, function)]
+    elif not function.classes and function.node.name in bound_by(map(_statement, before)):
+        before, own = [], before  # such as a lambda
+    else:
+        raise NameError(f"the program does not define {function.name}")
+
+    nodes = [*before, *own, *after]
+    # What the program adds must not replace what the module's other functions use.
+    added = {each for node in [*before, *after] for each in _clashing(node, module.tree)}
+    renamer = _Renamer(added & _names_in(module.tree) - (set() if function.classes else {function.node.name}))
+    for node in nodes:
+        renamer.generic_visit(node) if function.classes and node in own else renamer.visit(node)
+    if written and _MAY_MATCH_ANYTHING.search(_text(nodes)):
+        _vet_results(written.node)
+
+    lines, holder = list(module.lines), function.holder
+    lines.insert(holder.end_lineno or 0, _text(after))
+    lines[first_line(function.node) - 1 : function.node.end_lineno] = [
+        reindented(_text(own), "", module.margin(function.node))
+    ]
+    lines.insert(first_line(holder) - 1, _text(before))
+    return "\n".join(lines)
+
+
+def _version(body: list[ast.stmt], function: Function, shown: list[Statement]) -> Function | None:
+    """The program's last definition of it. A method may come without its class."""
+    repeated = {ast.dump(node) for s in shown for node in ast.walk(s.node) if isinstance(node, FUNCTIONS)}
+    owners = [owner.name for owner in function.classes]
+
+    def rank(found: Function) -> tuple[bool, ...]:
+        is_own = [owner.name for owner in found.classes] == owners
+        is_same_kind = accessor(found.node) in ("", accessor(function.node))
+        return is_same_kind, ast.dump(found.node) not in repeated, is_own, found.name == function.name
+
+    named = [f for f in functions_in(body) if f.node.name == function.node.name and (owners or not f.classes)]
+    return max(reversed(named), key=rank, default=None)
+
+
+def _is_new(
+    node: ast.stmt, function: Function, module: str, given: set[str], imported: set[tuple[object, ...]]
+) -> bool:
+    """What the stub showed is in the module already, in full. An import loses the names that are."""
+    if isinstance(node, IMPORTS):
+        source = getattr(node, "module", None)
+        node.names = [
+            alias
+            for alias, key in zip(node.names, _imports(node), strict=True)
+            if key not in imported and source != "__future__" and (source != module or alias.asname)
+        ]
+        return bool(node.names)
+    if isinstance(node, FUNCTIONS) and node.name == function.node.name and not function.classes:
+        return False  # a draft, or the stub's own
+    binds = _statement(node).binds
+    return not (binds and binds <= given)
+
+
+def _dressed(node: FunctionNode, original: FunctionNode) -> FunctionNode:
+    """With the decorators and the docstring that the stub showed, which a reply may leave out."""
+    marks = set(map(ast.dump, original.decorator_list))
+    extra = [mark for mark in node.decorator_list if ast.dump(mark) not in marks]
+    node.decorator_list = copy.deepcopy(original.decorator_list) + extra
+    node.body = docstring_of(original) + node.body[len(docstring_of(node)) :] or [ast.Pass()]
+    return node
+
+
+def _helping_methods(written: Function, function: Function) -> list[ast.stmt]:
+    """The new members of the class that the method uses. Others could override what the class inherits."""
+    if not function.classes or not written.classes:
+        return []
+    present = bound_by(map(_statement, statements_in(function.classes[-1].body)))
+    spare = {
+        node: binds for node in written.classes[-1].body if not (binds := _statement(node).binds) & present
+    }
+    used: list[ast.stmt] = [written.node]
+    for user in used:  # which grows
+        attributes = {node.attr for node in ast.walk(user) if isinstance(node, ast.Attribute)}
+        used += [node for node, binds in spare.items() if binds & attributes and node not in used]
+    return used[1:]
+
+
+def _clashing(node: ast.stmt, module: ast.Module) -> set[str]:
+    """The names that it binds, unless to what the module imports under them too."""
+    if not isinstance(node, IMPORTS):
+        return set(_statement(node).binds)
+    same = {key for s in statements_in(module.body) if isinstance(s, IMPORTS) for key in _imports(s)}
+    pairs = zip(node.names, _imports(node), strict=True)
+    return {alias.asname or alias.name for alias, key in pairs if key not in same}
+
+
+def _names_in(tree: ast.Module) -> set[str]:
+    found = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            found.add(node.id)
+        elif isinstance(node, (*DEFINITIONS, ast.alias)):
+            found.add(getattr(node, "asname", None) or node.name)
+    return found
+
+
+class _Renamer(ast.NodeTransformer):
+    """Parameters and a class's members keep their names, by which callers know them."""
+
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+
+    def _new(self, name: str) -> str:
+        return f"{name}_of_program" if name in self._names else name
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Name():
+                node.id = self._new(node.id)
+            case ast.Global() | ast.Nonlocal():
+                node.names = list(map(self._new, node.names))
+            case ast.alias() if (node.asname or node.name) in self._names:
+                node.asname = self._new(node.asname or node.name)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler() if (
+                node.name
+            ):
+                node.name = self._new(node.name)
+        return self.generic_visit(node)
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.ClassDef):
+            for part in *node.bases, *node.decorator_list:
+                self.visit(part)
+            for member in node.body:
+                self.generic_visit(member) if isinstance(member, DEFINITIONS) else None
+            return node
+        if not isinstance(node, (*FUNCTIONS, ast.Lambda)):
+            return super().generic_visit(node)
+        for part in node.args, *getattr(node, "decorator_list", ()), getattr(node, "returns", None):
+            self.visit(part) if part else None
+        inner = _Renamer(
+            self._names - {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+        )
+        for part in node.body if isinstance(node.body, list) else [node.body]:
+            inner.visit(part)
+        return node
+
+
+def _vet_results(function: FunctionNode) -> None:
+    """The tests run unchanged, so an object that equals anything is caught as it leaves the function."""
+    for node in own_nodes(function.body):
+        if isinstance(node, ast.Return | ast.Yield) and node.value:
+            node.value = ast.Call(ast.Attribute(ast.Name(NAME), "vet"), [node.value], [])
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[object, ...]]:
+    source = getattr(node, "level", 0), getattr(node, "module", None)
+    return ((*source, alias.name, alias.asname) for alias in node.names)
+
+
+def _statement(node: ast.stmt) -> Statement:
+    return Statement(ast.unparse(node), node)
+
+
+def _text(nodes: list[ast.stmt]) -> str:
+    return "\n".join(map(ast.unparse, nodes))

@@ -1,0 +1,93 @@
+"""The functions of a repository that could be problems, and why the others cannot."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from selfshot.problems import Problem, Script, examples_of
+from selfshot.problems.folders import is_unfinished
+from selfshot.problems.imported import Metadata, StoredExample, imported_problem
+from selfshot.problems.lexing import bare
+from selfshot.problems.modules import Function, Module
+from selfshot.problems.snapshot import Snapshot
+from selfshot.problems.task import Task
+from selfshot.repository.copying import module_name, sources
+from selfshot.repository.stubs import Stub, stub_of
+from selfshot.repository.survey import Survey
+
+SHORTEST_COPY = 60  # characters, spaces aside. A shorter body may stand elsewhere by chance.
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    reason: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    task_id: str
+    function: Function
+    stub: Stub
+    metadata: Metadata
+
+    def problem(self, snapshot: Snapshot) -> Problem:
+        name = self.function.node.name
+        return imported_problem(
+            self.task_id, name, self.stub.opening, self.stub.body, self.metadata, snapshot
+        )
+
+    def having(self, **changes: object) -> "Candidate":
+        return replace(self, metadata=replace(self.metadata, **changes))  # type: ignore[arg-type]
+
+
+def candidates(snapshot: Snapshot, survey: Survey, length: int) -> Iterator[Candidate | LeftOut]:
+    texts = {name: _squeezed(content.decode(errors="replace")) for name, content in snapshot.files.items()}
+    taken: set[str] = set()
+    for path in sources(snapshot.files, set(snapshot.layout.tests)):
+        module = Module(snapshot.files[path])
+        name = survey.modules.get(path) or module_name(path, snapshot.layout.roots)
+        if not module.tree:
+            yield LeftOut(path, "the file is not Python that selfshot's own interpreter can read")
+        for line, function in module.functions.items():
+            task_id, tests = f"{name}.{function.name}", survey.tests.get((path, line))
+            if is_unfinished(function.node):
+                yield LeftOut(task_id, "its body is empty already")
+            elif not tests:
+                yield LeftOut(task_id, "no passing test reaches it")
+            elif len((stub := stub_of(module, path, function, length)).opening) > length:
+                yield LeftOut(
+                    task_id, "its statement is longer than --length", f"{len(stub.opening):,} characters"
+                )
+            elif copy := _copy_of(stub.body, path, texts):
+                yield LeftOut(task_id, "its body can be read in a second place", copy)
+            else:
+                task_id += f"-{line}" if task_id.lower() in taken else ""
+                taken.add(task_id.lower())
+                examples = tuple(_examples(function, stub))
+                yield Candidate(task_id, function, stub, Metadata(name, path, line, tuple(tests), examples))
+
+
+def _copy_of(body: str, path: str, texts: dict[str, str]) -> str | None:
+    code = _squeezed(body)
+    if len(_squeezed(bare(body))) < SHORTEST_COPY:
+        return None
+    return next((name for name, text in texts.items() if text.count(code) > (name == path)), None)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _examples(function: Function, stub: Stub) -> Iterator[StoredExample]:
+    """A method's examples may name only its class, as those of an operator do."""
+    if not ast.get_docstring(function.node):
+        return
+    found = {}
+    for name in function.node.name, *(owner.name for owner in function.classes):
+        task = Task("", "function", stub.opening, "dedent", stub.opening, stub=stub.opening, entry_point=name)
+        found |= {example.text: example for example in examples_of(task)}
+    for example in found.values():
+        assert isinstance(example.tests, Script)
+        yield StoredExample(example.text, example.tests.source, example.input)
