@@ -95,7 +95,8 @@ def test_what_is_left_out_is_named_with_its_reason(top):
 
 def test_a_statement_shows_what_the_function_needs_and_no_body(problems):
     assert problems["net"].statement.startswith(
-        "# src/shop/prices.py\nimport functools\n\nRATE = 4\ndef _cents(amount): ...\n\n\n@functools.cache\ndef net("
+        "# src/shop/prices.py\nimport functools\n\nRATE = 4\ndef _cents(amount): ...\n\n\n"
+        "@functools.cache\ndef net("
     )
     assert "# Attributes: _items" in problems["Holder.__init__"].statement
     assert not any("ORIGINAL" in p.statement or "return " in p.statement for p in problems.values())

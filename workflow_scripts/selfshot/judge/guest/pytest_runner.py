@@ -22,7 +22,7 @@ _CONFIGURATIONS = ["problem/pytest.ini", "pytest.ini"]
 
 
 def run_pytest(run: Session) -> None:
-    Path("pytest.ini").touch()
+    Path("pytest.ini").write_bytes(b"")
     run.write_files()
     plugin = _Plugin(run, str(Path(run.job["program_path"]).absolute()))
     if run.job["tests"]:

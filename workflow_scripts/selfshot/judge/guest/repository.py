@@ -11,7 +11,7 @@ from typing import Any
 
 
 def enter(roots: Sequence[str], packages: Sequence[str]) -> None:
-    Path("pytest.ini").touch()  # where pytest's search for a configuration ends
+    Path("pytest.ini").write_bytes(b"")  # where pytest's search for a configuration ends
     os.chdir("repository")
     sys.path[:0] = map(os.path.abspath, roots)
     prefixes = tuple(f"{package}." for package in packages)
