@@ -8,11 +8,11 @@ import pytest
 from openai import OpenAI
 
 from improve.sums import improve, row, settings, write
-from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer, failure
+from workflow.running import selfshot
 
 pytestmark = pytest.mark.slow
 
@@ -91,6 +91,13 @@ def test_a_planted_instruction_is_found_from_training_problems_that_are_not_race
     assert numbers(saved(folder, "recipe.json")["origin"]["training"]) == making | raced
 
 
+def test_usage_is_what_the_server_was_paid(planted):
+    _, summary, server, _, bodies = planted
+    assert summary["usage"]["total_tokens"] == sum(
+        sum(server.respond(b)[1]["usage"].values()) for b in bodies
+    )
+
+
 def test_the_openai_package_sends_the_exported_prompt_as_it_was_tested(planted):
     folder, summary, server, _, bodies = planted
     prompt = saved(folder, "prompt.json")
@@ -142,7 +149,7 @@ def test_a_prompt_that_only_helps_where_it_was_made_does_not_win(tmp_path):
     assert (summary["making"]["prompts"], summary["recipe"]) == (["instruction"], "greedy")
 
 
-def test_the_demonstration_that_helps_is_chosen_and_wins_with_sampling_in_solve_too(tmp_path, capsys):
+def test_the_demonstration_that_helps_is_chosen_and_wins_with_sampling_in_solve_too(tmp_path):
     def helped(body):
         shown = "".join(m["content"] for m in body["messages"] if m["role"] == "assistant")
         return f"def f{helpful}(" in shown and (asked(body) % 4 == 1 or body["temperature"] > 0)
@@ -156,11 +163,11 @@ def test_the_demonstration_that_helps_is_chosen_and_wins_with_sampling_in_solve_
             shown = {int(n) for m in body["messages"][:-1] for n in re.findall(r"def f(\d+)", m["content"])}
             assert shown <= making - {asked(body)}
         (tmp_path / "new.py").write_text(row(99)["prompt"])
-        main(
-            ["solve", str(tmp_path / "new.py"), f"--recipe={folder}/recipe.json", f"--base-url={server.url}"]
+        printed = selfshot(
+            tmp_path, "solve", "new.py", f"--recipe={folder}/recipe.json", f"--base-url={server.url}"
         )
     assert (summary["recipe"], summary["chosen"]["solved"]) == ("shots + sampling at 0.7", 12)
-    assert "x + 99" in capsys.readouterr().out
+    assert "x + 99" in printed
     solved = {each["recipe"]: each["solved"] for each in summary["tables"]["recipes"]}
     assert (solved["shots"], solved["sampling at 0.7"], summary["prompt"]["name"]) == (6, 3, "shots")
     roles = [message["role"] for message in saved(folder, "prompt.json")["body"]["messages"]]
@@ -169,18 +176,14 @@ def test_the_demonstration_that_helps_is_chosen_and_wins_with_sampling_in_solve_
 
 def test_another_server_rewrites_with_its_own_key_and_its_refusal_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setenv("OWN_KEY", "own")
-    monkeypatch.setenv("OTHER_KEY", "other")
+    monkeypatch.setenv("REWRITE_API_KEY", "other")
     respond = model(lambda body: PLANTED in said(body))
     with MockServer(respond) as server, MockServer(lambda body: failure(401, "bad key")) as other:
-        rewriter = {
-            "rewrite_model": "wise",
-            "rewrite_base_url": other.url,
-            "rewrite_api_key_env": "OTHER_KEY",
-        }
+        rewriter = {"rewrite_model": "wise", "rewrite_base_url": other.url}
         own = {"api_key_env": "OWN_KEY", "request_headers": {"X-Team": "a"}, "race": "instruction"}
         plan = ImprovePlan(Run(values(tmp_path, server, **own, **rewriter)))
         plan.posed.compute()
-        with pytest.raises(SelfshotError, match=r"valid key in \$OTHER_KEY"):
+        with pytest.raises(SelfshotError, match=r"valid key in \$REWRITE_API_KEY"):
             plan.made.compute()
         other.respond = respond
         assert [prompt.template.instruction for prompt in plan.made.compute().prompts] == [PLANTED]

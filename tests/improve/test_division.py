@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from improve.sums import row, write
 from selfshot.errors import SelfshotError
-from selfshot.experiments.improve.division import DividedProblems
+from selfshot.experiments.improve.division import DividedProblems, set_aside
 from selfshot.experiments.improve.settings import Dividing
-from selfshot.problems import ProblemSettings, fingerprint
+from selfshot.problems import ProblemSettings, fingerprint, load_problems, loading
 from selfshot.workflow.run import ProblemSet
 
 
@@ -35,6 +37,19 @@ def test_a_benchmarks_own_splits_are_used(with_splits, settings, test, training)
     assert divide(with_splits, **settings) == tuple(
         [f"T/{n}" for n in ids.split()] for ids in (test, training)
     )
+
+
+def test_a_whole_benchmark_is_read_once(with_splits, monkeypatch):
+    read, paths = loading.read_rows, []
+    monkeypatch.setattr(loading, "read_rows", lambda path: paths.append(path) or read(path))
+    divide(with_splits)
+    assert len(paths) == 1
+
+
+def test_no_prompt_is_made_from_a_copy_of_a_problem_in_the_race(tmp_path):
+    path = write(tmp_path / "all.jsonl", [*map(row, range(5)), row(0) | {"task_id": "Copy/9"}])
+    tasks = [replace(p.task, task_id=f"train-1/{p.task_id}") for p in load_problems(ProblemSettings(path))]
+    assert set_aside(tasks) == (tasks[:3], tasks[3:5])
 
 
 def test_train_problems_come_first_and_their_own_test_split_is_left_alone(with_splits, tmp_path):

@@ -152,3 +152,4 @@ def test_a_gain_that_cut_off_replies_could_explain_is_not_recommended(tmp_path):
         problems = write(tmp_path / "all.jsonl", map(row, range(12)))
         _, summary = improve(settings(tmp_path, server, problems=problems, recipe="sampling at 0.7"))
     assert (summary["primary"]["verdict"], summary["recommended"]) == ("gain", False)
+    assert "Keep greedy decoding for now." in summary["answer"]

@@ -8,11 +8,14 @@ from selfshot.experiments.brainstorm import solver as solver_module
 from selfshot.experiments.brainstorm.card import Card, Encoder
 from selfshot.experiments.brainstorm.settings import Prompting, RankerSettings
 from selfshot.experiments.brainstorm.thought_search import ThoughtSearch
+from selfshot.experiments.improve.made import Prompt
 from selfshot.experiments.improve.recipes import Origin, own_recipe, read_recipe, write_recipe
 from selfshot.judge import Judge, JudgeSettings
 from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding, Outcome, Sample
 from selfshot.solvers.menu import menu, plain_search
+from selfshot.solvers.nearest import Pool
+from selfshot.solvers.prompts import Demonstration
 from selfshot.solvers.recipe import Recipe
 from solvers.scripted import CHAT, TEMPLATE, Scripted, bodies, example, run, stub_task
 
@@ -20,7 +23,11 @@ LOCAL = Capabilities(logprobs=True, remote=False)
 ORIGIN = Origin("a/model", "main", training={"T/1": "abc"})
 
 
-@pytest.mark.parametrize("recipe", menu(TEMPLATE, LOCAL) + menu(CHAT, replace(LOCAL, logprobs=False)))
+NEAREST = Prompt("nearest", CHAT, Pool((Demonstration("1", "1", "Add.", "a + b"),), 2))
+MADE = [NEAREST.alone(Decoding("greedy")), NEAREST.searching("search", menu(CHAT, LOCAL)[0].solver)]
+
+
+@pytest.mark.parametrize("recipe", menu(TEMPLATE, LOCAL) + menu(CHAT, replace(LOCAL, logprobs=False)) + MADE)
 def test_a_recipe_is_read_as_it_was_written_however_it_is_saved(recipe, tmp_path):
     write_recipe(path := tmp_path / "recipe.json", recipe, ORIGIN)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
@@ -57,6 +64,11 @@ def test_a_users_solver_gets_the_template_and_keeps_its_settings(tmp_path, monke
     write_recipe(path := tmp_path / "recipe.json", recipe, None)
     assert json.loads(path.read_text())["settings"]["tries"] == 3
     assert read_recipe(path)[0] == recipe and recipe.solver.template == CHAT
+
+
+def test_a_plain_search_keeps_the_configured_limits_and_seed():
+    given = Decoding(quota=50, distance=7, max_tokens=99, seed=3)
+    assert plain_search(TEMPLATE, LOCAL, replace(given, temperature=0.1)).decoding == given
 
 
 class Planned(Scripted):

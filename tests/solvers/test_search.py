@@ -89,8 +89,9 @@ def test_only_greedy_has_the_whole_time_limit(judge):
     assert run(search, stub_task(FIVE), Scripted(WRONG[0], slow), judge)[0][0] == "a - b - 0"
 
 
-def test_a_program_that_imports_a_package_has_the_whole_time_limit(judge):
-    slow = "    import msgspec, time\n    while time.process_time() < 0.3: pass\n    return a + b\n"
+@pytest.mark.parametrize("imports", ["import time, msgspec", "import time; from msgspec import json"])
+def test_a_program_that_imports_a_package_has_the_whole_time_limit(imports, judge):
+    slow = f"    {imports}\n    while time.process_time() < 0.3: pass\n    return a + b\n"
     search = replace(SEARCH, time_limit=0.05)
     assert run(search, stub_task(FIVE), Scripted(WRONG[0], slow), judge)[0][0] == "a + b"
 

@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from selfshot.errors import SelfshotError
-from selfshot.evaluation.trials import Cost, Solved, Trial
+from selfshot.evaluation.trials import Cost, Solved, Trial, searches_of
 from selfshot.judge import Judge
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Outcome, Request, Sample
@@ -55,7 +55,7 @@ def solve(
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
         if watch:
-            watch(sum(solver.solved().outcome.forward_passes for solver in solvers), len(tried))
+            watch(sum(solver.passes for solver in solvers), len(tried))
     return [solver.solved() for solver in solvers]
 
 
@@ -136,6 +136,10 @@ class _Solving:
     def has_begun(self) -> bool:
         return self._first is not None
 
+    @property
+    def passes(self) -> int:
+        return sum(outcome.forward_passes for outcome in self._spent.values())
+
     def receive(self, outcomes: list[Outcome]) -> None:
         for request, outcome in zip(self.requests, outcomes, strict=True):
             self._first = self._first or request
@@ -176,8 +180,7 @@ class _Solving:
         return (yield from steps) if isinstance(steps, Generator) else steps
 
     def solved(self) -> Solved:
-        programs, spent = self.programs or [], self._spent.values()
-        passes = sum(outcome.forward_passes for outcome in spent)
+        programs, spent, passes = self.programs or [], self._spent.values(), self.passes
         pooled = Outcome(
             tuple(program.sample or Sample(program.text, None, 0, passes) for program in programs),
             passes,
@@ -185,4 +188,5 @@ class _Solving:
             sum(outcome.prompt_tokens for outcome in spent),
         )
         trial = Trial(self.recipe.name, self.task.task_id, self._first)
-        return Solved(trial, pooled, tuple(p.text for p in programs), costs=tuple(map(Cost.of, spent)))
+        texts, costs = tuple(p.text for p in programs), tuple(map(Cost.of, spent))
+        return Solved(trial, pooled, texts, costs=costs, searches=searches_of(self._spent))

@@ -47,8 +47,9 @@ def answer(run: Improvement, primary: Comparison | None) -> Iterator[str]:
 def prompt_words(run: Improvement, compared: Mapping[str, Comparison]) -> Iterator[str]:
     arm, _ = run.exported
     if arm is not run.baseline:
-        added = f"{'adds' if run.added_tokens >= 0 else 'saves'} {abs(run.added_tokens):,.0f} prompt tokens"
-        yield f'prompt.json holds the prompt "{arm.name}", which {added} on each call.'
+        tokens = count(round(abs(run.added_tokens)), "prompt token")
+        added = f"adds {tokens} to" if run.added_tokens >= 0 else f"saves {tokens} on"
+        yield f'prompt.json holds the prompt "{arm.name}", which {added} each call.'
     if arm not in (run.baseline, run.winner):
         yield f"With one call for a problem it solves {_solved(arm)}: {_difference(compared[arm.name])}."
     if isinstance(run.chosen.solver, Nearest | NearestSearch):
@@ -57,6 +58,12 @@ def prompt_words(run: Improvement, compared: Mapping[str, Comparison]) -> Iterat
         yield "No instruction was written: raise `making_tokens`, or rewrite with a longer context."
     elif rewrites and 2 * rewrites.unusable > rewrites.written:
         yield "Most rewritten instructions were cut off, empty or too long: see `rewrite_max_tokens`."
+    if run.made.rewriter:
+        cost = run.made.rewriting_cost
+        yield (
+            f"For rewriting, {run.made.rewriter} took {cost.prompt:,.0f} prompt and {cost.written:,.0f} "
+            "completion tokens, which `usage` and your prices leave out."
+        )
     if run.made.verified == 0:
         yield "No program passed its tests while prompts were made, so there is no demonstration to show."
 

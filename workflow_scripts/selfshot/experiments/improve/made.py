@@ -46,6 +46,12 @@ class Made:
     rewriting_cost: Cost = field(default_factory=Cost)
     rewrites: Rewrites | None = None
     verified: int | None = None  # problems with a program to show
+    rewriter: str | None = None  # where it is another model
+
+    @property
+    def own_cost(self) -> Cost:
+        """What the model that is being improved spent, to which its prices apply."""
+        return self.cost if self.rewriter else Cost.total([self.cost, self.rewriting_cost])
 
     @property
     def tokens(self) -> int:

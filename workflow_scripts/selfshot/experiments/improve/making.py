@@ -17,6 +17,7 @@ from selfshot.solvers.prompts import Template
 from selfshot.workflow.run import Run
 
 GATHERING_SHARE = 1 / 3  # of what demonstrations may spend
+KEY_VARIABLE = "REWRITE_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Rewriter:
     backend: Backend
     decoding: Decoding
     version: str  # gepa's
+    other: str | None  # its name, unless it is the model that is being improved
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,10 @@ class Making:
                 prompts.append(Prompt(f"{lead}nearest", template, pool))
         if not bench.trials:
             raise SelfshotError(f"`making_tokens` is {self.budget:,}, which pays for no trial: raise it.")
+        other = self.rewriter.other if self.rewriter else None
         used = tuple(sorted({name for _, name in bench.trials}))
         return Made(
-            tuple(prompts), used, self.budget, bench.cost, Cost.total(bench.asked), rewrites, verified
+            tuple(prompts), used, self.budget, bench.cost, Cost.total(bench.asked), rewrites, verified, other
         )
 
 
@@ -84,13 +87,22 @@ def _rewriter(run: Run, settings: Improving, seed: int) -> Rewriter:
     decoding = Decoding("sampling", samples=1, distance=length, max_tokens=length, seed=seed)
     own = run.backend.settings
     model = _other_model(own, settings)
-    return Rewriter(run.backend if model == own else open_generator(model), decoding, version)
+    try:
+        backend = run.backend if model == own else open_generator(model)
+    except SelfshotError as error:
+        raise SelfshotError(
+            f"For the model that rewrites, whose keys begin with `rewrite_`: {error}"
+        ) from error
+    is_own = (model.model, model.base_url) == (own.model, own.base_url)
+    return Rewriter(backend, decoding, version, None if is_own else model.model)
 
 
 def _other_model(own: ModelSettings, settings: Improving) -> ModelSettings:
     """Another server gets neither this one's key nor its headers, and another model not its options."""
     if settings.rewrite_base_url:
-        model = ModelSettings(own.model, store=own.store, base_url=settings.rewrite_base_url)
+        model = ModelSettings(
+            own.model, store=own.store, base_url=settings.rewrite_base_url, api_key_env=KEY_VARIABLE
+        )
         model = replace(model, token_budget=own.token_budget, request_timeout=own.request_timeout)
     elif settings.rewrite_model not in (None, own.model):
         model = replace(own, revision=None, request_options=None, chat_template_kwargs=None)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
+from selfshot.analysis import usage
 from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_recipe
-from selfshot.evaluation.trials import Judged
+from selfshot.evaluation.trials import Cost, Judged
 from selfshot.experiments.fewshot.given import Given
 from selfshot.experiments.improve.made import Made
 from selfshot.experiments.improve.race import Standings
@@ -71,7 +72,8 @@ class Improvement:
 
     @property
     def evaluation(self) -> Evaluation:
-        return Evaluation("improve", self.provenance, tuple(self.arms.values()))
+        spent = Cost.total([self.made.own_cost, usage.spent([*self.raced, *self.tested])])
+        return Evaluation("improve", self.provenance, tuple(self.arms.values()), spent=spent)
 
     @property
     def with_examples(self) -> int:

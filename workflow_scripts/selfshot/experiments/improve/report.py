@@ -71,10 +71,10 @@ def publish(run: Improvement, origin: Origin, style: Style, backend: Backend, fo
     deployed = Deployed.of(
         prompted.name, sent.template, backend, sent.decoding, own, run.problems[run.task_ids[0]]
     )
-    earlier = {key: key for key in run.prompt.selected_on} if run.prompt else {}
+    earlier = set(run.prompt.selected_on if run.prompt else ()) - set(training.values())
     deployed = replace(
         deployed,
-        input_set=earlier | origin.training | training,
+        input_set={key: key for key in sorted(earlier)} | origin.training | training,
         recommended=prompted.name in gains,
         added_tokens=run.added_tokens,
     )
@@ -89,7 +89,7 @@ def publish(run: Improvement, origin: Origin, style: Style, backend: Backend, fo
 def _making(made: Made) -> dict[str, object]:
     found = {"prompts": [prompt.name for prompt in made.prompts], "verified": made.verified}
     spent = {"budget": made.budget, "tokens": made.tokens, "problems": made.problems}
-    return {**spent, **found, "rewrites": made.rewrites}
+    return {**spent, **found, "rewrites": made.rewrites, "rewriting_tokens": made.rewriting_cost}
 
 
 def _conversations(run: Improvement, trials: Iterable[Judged], style: Style) -> Iterable[object]:

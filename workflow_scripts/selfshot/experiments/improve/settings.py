@@ -57,7 +57,7 @@ class Improving(Settings):
     rewrite_api_key_env: str | None = setting(
         None,
         "The environment variable that holds its key. With null, `api_key_env`, or on another server "
-        "`OPENAI_API_KEY`.",
+        "`REWRITE_API_KEY`.",
         **{name: _KEY_VARIABLE[name] for name in ("pattern", "writeOnly", "expected")},
     )
     rewrite_request_options: dict[str, Any] | None = setting(None, "Its `request_options`.")
