@@ -33,7 +33,7 @@ def write_lines(path, rows):
 
 
 def measure(command):
-    """Return a whole command's wall seconds, and the peak megabytes of its largest process."""
+    """Return a whole command's wall and CPU seconds, and the peak megabytes of its largest process."""
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -41,7 +41,7 @@ def measure(command):
         if status:
             log.seek(0)
             sys.exit(log.read())
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def speed(folder, options):
@@ -60,19 +60,22 @@ def speed(folder, options):
     )
     count = options.copies * len(problems)
     commands = {
-        "selfshot": [*JUDGE, samples, "--workers", str(CORES)],
+        "selfshot": [*JUDGE, samples, "--workers", str(options.workers)],
         "human-eval": [sys.executable, "-c", PEER, samples, str(max(4, CORES))],  # 4 is its default
     }
-    rates, verdicts = {}, {}
+    rates, costs, verdicts = {}, {}, {}
     print(f"{count} distinct samples on {CORES} cores; start-up included, sandbox on, no cache")
+    print(f"{'':10} {'samples/s':>9} {'CPU ms each':>12} {'passed':>7}")
     for name, command in commands.items():
-        rates[name] = count / measure(command)[0]
+        wall, cpu, _ = measure(command)
+        rates[name], costs[name] = count / wall, 1000 * cpu / count
         lines = Path(f"{samples}_results.jsonl").read_text().splitlines()
         verdicts[name] = [json.loads(line)["passed"] for line in lines]
-        print(f"{name:10} {rates[name]:6.1f} samples/s, {sum(verdicts[name])} passed")
+        print(f"{name:10} {rates[name]:9.1f} {costs[name]:12.1f} {sum(verdicts[name]):7}")
     if verdicts["selfshot"] != verdicts["human-eval"]:
         sys.exit("The verdicts differ.")
-    print(f"ratio      {rates['selfshot'] / rates['human-eval']:6.1f}")
+    by_wall, by_cpu = rates["selfshot"] / rates["human-eval"], costs["human-eval"] / costs["selfshot"]
+    print(f"{'ratio':10} {by_wall:9.1f} {by_cpu:12.1f}")
 
 
 def memory(folder, options):
@@ -82,7 +85,7 @@ def memory(folder, options):
         distinct = round(count * options.distinct)
         rows = ({"task_id": "one", "completion": f"    return {i * distinct // count}"} for i in range(count))
         write_lines(folder / "samples.jsonl", rows)
-        _, peak = measure([*JUDGE, folder / "samples.jsonl", "--problems", folder / "problems.jsonl"])
+        *_, peak = measure([*JUDGE, folder / "samples.jsonl", "--problems", folder / "problems.jsonl"])
         print(f"{count:7} samples, {distinct:7} distinct: {peak:.0f} MB")
 
 
@@ -101,6 +104,7 @@ if __name__ == "__main__":
     parser.add_argument("what", nargs="?", default="speed", choices=["speed", "memory", "references"])
     parser.add_argument("paths", nargs="*", default=["humaneval"])
     parser.add_argument("--copies", type=int, default=10, help="speed: samples for each problem")
+    parser.add_argument("--workers", type=int, default=CORES, help="speed: selfshot's programs at a time")
     parser.add_argument("--distinct", type=float, default=1.0, help="memory: the share of distinct programs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

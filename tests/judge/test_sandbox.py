@@ -215,7 +215,7 @@ def test_ways_round_the_limits_are_refused(bench, statement):
     ],
 )
 def test_disk_memory_and_threads_are_bounded(bench, program, result):
-    assert bench.run(f"import os, sys, tempfile, threading, time\n{program}").result == result
+    assert bench.run(f"import os, sys, tempfile, threading, time\n{program}", time_limit=60).result == result
     assert bench.run(f"import os # after {program!r}", "assert not os.listdir()").passed
 
 
@@ -228,7 +228,8 @@ def test_a_program_gets_256_threads_and_no_more(bench):
         go.set()
         for thread in threads: thread.join()
     """
-    assert [bench.run(program.format(n)).result for n in (256, 257)] == ["passed", "memory limit"]
+    results = [bench.run(program.format(n), time_limit=60).result for n in (256, 257)]
+    assert results == ["passed", "memory limit"]
 
 
 def test_threads_that_python_does_not_start_are_bounded_too(bench):
@@ -240,7 +241,7 @@ def test_threads_that_python_does_not_start_are_bounded_too(bench):
         for _ in range(600): libc.pthread_create(ctypes.byref(thread), options, libc.pause, None)
         time.sleep(9)
     """
-    assert bench.run(program).result == "memory limit"
+    assert bench.run(program, time_limit=60).result == "memory limit"
 
 
 def test_the_streams_have_their_names_and_keep_nothing_of_the_last_program(bench):

@@ -58,6 +58,7 @@ def rehearse(blank: dict[str, Any]) -> None:
             run.fail(error, in_test=run.heeds(error) and not from_program(error))
     signal.setitimer(signal.ITIMER_PROF, 0)
     del sys.modules["solution"]
+    delattr(builtins, NAME)
     os.close(notes)
 
 

@@ -1,12 +1,11 @@
 """Where there is no Landlock: a root folder, in a mount namespace, that holds only what programs may read."""
 
-# ruff: noqa: PTH (pathlib in the server would slow every fork)
-
 from __future__ import annotations
 
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from .libc import make, prepared
 
@@ -27,20 +26,21 @@ def build(readable: list[str], writable: list[str], names: list[str]) -> list[in
     _mount(None, "/", _RECURSIVE | _PRIVATE)  # a later mount outside would arrive writable
     make(prepared("mount", b"tmpfs", os.fsencode(ROOT), b"tmpfs", _NO_SUID, b"mode=700"))
     for name in names:
-        _copy_links(name)
-    for folder in f"{ROOT}/dev/fd", f"{ROOT}/proc/self/fd":
-        os.makedirs(folder)
+        _copy_links(Path(name))
+    for folder in _inside("/dev/fd"), _inside("/proc/self/fd"):
+        folder.mkdir(parents=True)
         for number, stream in enumerate(STREAMS):
-            os.symlink(stream, f"{folder}/{number}")
+            (folder / str(number)).symlink_to(stream)
     for path in readable:
-        if path not in (ROOT, "/dev", "/proc") and os.path.exists(path):
-            _show(path)
+        if path not in (ROOT, "/dev", "/proc"):
+            with suppress(FileNotFoundError, PermissionError):  # it stays out of sight
+                _show(path)
     for point in _mount_points():
         _seal(point)
     for path in writable:
         _show(path)
     for stream in STREAMS:
-        _create(ROOT + stream)
+        _create(_inside(stream))
         _mount(ROOT + stream, ROOT + stream, _BIND)
     _seal(ROOT)
     return [os.open(ROOT + stream, os.O_RDWR) for stream in STREAMS]
@@ -53,43 +53,46 @@ def _unshare() -> None:
     make(prepared("unshare", _NEW_USER | _NEW_MOUNTS))
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1\n", "gid_map": f"{group} {group} 1\n"}
     for name, text in maps.items():
-        with suppress(FileNotFoundError), open(f"/proc/self/{name}", "r+b", 0) as file:  # gVisor lacks one
-            file.write(text.encode())
+        if (file := Path("/proc/self", name)).exists():  # gVisor has no setgroups
+            file.write_text(text)
 
 
 def _mount(source: str | None, target: str, flags: int) -> None:
     make(prepared("mount", os.fsencode(source or "none"), os.fsencode(target), None, flags, None))
 
 
-def _create(path: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))
+def _inside(path: Path | str) -> Path:
+    return Path(f"{ROOT}{path}")
 
 
-def _copy_links(path: str) -> None:
+def _create(file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch()
+
+
+def _copy_links(path: Path) -> None:
     """Copy each symbolic link on the way to `path`, which may lead to nothing in the view."""
-    folder = "/"
-    for part in filter(None, path.split("/")):
-        step = os.path.join(folder, part)
-        if os.path.islink(step) and not os.path.lexists(ROOT + step):
-            os.makedirs(ROOT + folder, exist_ok=True)
-            os.symlink(os.readlink(step), ROOT + step)
-            _copy_links(os.path.join(folder, os.readlink(step)))
-        folder = os.path.realpath(step)
+    folder = Path("/")
+    for part in path.parts[1:]:
+        step = folder / part
+        if os.path.islink(step) and not os.path.lexists(_inside(step)):  # noqa: PTH114
+            _inside(folder).mkdir(parents=True, exist_ok=True)
+            _inside(step).symlink_to(step.readlink())
+            _copy_links(folder / step.readlink())
+        folder = Path(os.path.realpath(step))
 
 
 def _show(path: str) -> None:
-    if os.path.isdir(path):
-        os.makedirs(ROOT + path, exist_ok=True)
-    elif not os.path.exists(ROOT + path):
-        _create(ROOT + path)
+    if Path(path).is_dir():
+        _inside(path).mkdir(parents=True, exist_ok=True)
+    elif not _inside(path).exists():
+        _create(_inside(path))
     _mount(path, ROOT + path, _BIND | _RECURSIVE)
 
 
 def _mount_points() -> list[str]:
     """Those in the view. The list also has the ones that the view covers."""
-    with open("/proc/self/mountinfo", "rb") as file:
-        points = {line.split(b" ")[4] for line in file}
+    points = {line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines()}
     plain = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point) for point in points)
     return [point for point in map(os.fsdecode, plain) if point.startswith(f"{ROOT}/")]
 
