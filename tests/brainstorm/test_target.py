@@ -191,13 +191,15 @@ def test_a_spent_budget_stops_the_run_and_nothing_is_paid_for_twice(served):
     assert "Nothing to be done" in again.stdout + again.stderr
 
 
-def test_a_run_killed_in_each_stage_ends_with_the_same_tables(served, tmp_path):
+def test_a_run_killed_in_each_of_its_own_stages_ends_with_the_same_tables(served, tmp_path):
     folder = served[0]
     for file in [*folder.glob("*.jsonl"), folder / "settings.json"]:
         shutil.copy(file, tmp_path)
     (fetched,) = folder.glob(".selfshot/fetch_ranker-*")  # it keeps nothing, and importing torch is slow
     shutil.copytree(fetched, tmp_path / fetched.relative_to(folder))
-    hit = kill_in_each_stage(tmp_path, "brainstorm", "--configfile", "settings.json")
+    # These work as stages of the few-shot experiment do, each of which is killed in its own test.
+    alike = ["validate", "brainstorm_split", "brainstorm_dataset", "brainstorm_baselines"]
+    hit = kill_in_each_stage(tmp_path, "brainstorm", "--configfile", "settings.json", spared=alike)
     assert {"brainstorm_think", "brainstorm_train", "brainstorm_final", "publish"} < set(hit)
     tables = "results/brainstorm/tables"
     assert contents(tmp_path / tables) == contents(folder / tables)

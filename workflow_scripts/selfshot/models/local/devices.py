@@ -120,7 +120,7 @@ def _usable_cards() -> dict[int, str]:
     no_card = SelfshotError("torch sees no GPU here: check CUDA_VISIBLE_DEVICES, or set `device` to cpu.")
     try:
         with warnings.catch_warnings(action="ignore"):  # a dozen lines for each card without code
-            torch.cuda.init()  # type: ignore[no-untyped-call]
+            torch.cuda.init()
     except RuntimeError as error:
         if "too old" in str(error):
             old = f"The NVIDIA driver is too old for torch's CUDA {torch.version.cuda}"
