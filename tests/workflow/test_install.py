@@ -57,6 +57,7 @@ def test_the_conda_environment_has_each_library_at_its_pinned_version():
 
     pinned = yaml.safe_load((ROOT / "envs/selfshot.yaml").read_text())["dependencies"][-1]["pip"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needed = set(map(name, project["dependencies"] + project["optional-dependencies"]["datasets"]))
+    extras = project["optional-dependencies"]
+    needed = set(map(name, project["dependencies"] + extras["datasets"] + extras["gepa"]))
     assert set(map(name, pinned)) == needed - {"snakemake"}
     assert set(pinned) <= set((ROOT / "constraints.txt").read_text().splitlines())
