@@ -8,6 +8,7 @@ forward passes; the peers are credited with every token that they produce.
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from selfshot.models.local.identity import resolve
@@ -26,8 +28,8 @@ from selfshot.search.local_model import LocalModel
 DISTANCE = 100
 
 
-def ours(settings, prompts, start, method, quota):
-    model = LocalModel(settings)
+def ours(settings, prompts, start, method, quota, dtype=None):
+    model = LocalModel(replace(settings, dtype=dtype or settings.dtype))
     model.generate([Request("warm-up", "def f():\n", "dedent", Decoding(quota=2, distance=2))])
     requests = [
         Request(str(n), text, "dedent", Decoding(method, quota, DISTANCE)) for n, text in enumerate(prompts)
@@ -67,33 +69,38 @@ def generate(settings, prompts, start, batch):
     return batch * DISTANCE, time.perf_counter() - began
 
 
-def products(settings, _prompts, start, batch):
-    """Every weight matrix times a batch of rows, packed as the engine packs them, and nothing else."""
+def products(settings, _prompts, start):
+    """Every weight matrix times a batch of rows, and nothing else: the best of several batches and kernels."""
     import torch
     from transformers.pytorch_utils import Conv1D
 
-    from selfshot.models.local.layers import can_pack, pack
+    from selfshot.models.local.layers import one_dnn, pack
 
     model = stock(settings)
-    work = []
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Linear | Conv1D):
-            rows = torch.randn(batch, layer.weight.shape[0 if isinstance(layer, Conv1D) else 1]).to(
-                layer.weight
-            )
-            work.append((pack([layer], batch, keep=True) if can_pack(model) else layer, rows))
+    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear | Conv1D)]
+    weights = [layer.weight.T if isinstance(layer, Conv1D) else layer.weight for layer in layers]
+    kernels = [layers]
+    if settings.device == "cpu":
+        kernels = [
+            [pack([layer], 256, keep=True) for layer in layers],
+            [one_dnn(weight, None, 256) or layer for layer, weight in zip(layers, weights, strict=True)],
+        ]
 
-    def forward():
-        for product, rows in work:
+    def forward(kernel, inputs):
+        for product, rows in zip(kernel, inputs, strict=True):
             out = product(rows)
         return out[0, 0].item()
 
-    forward()
-    began, passes = start(), 0
-    while time.perf_counter() - began < 5:
-        forward()
-        passes += 1
-    return passes * batch, time.perf_counter() - began
+    timings = []
+    for kernel, batch in itertools.product(kernels, (128, 256, 512)):
+        inputs = [torch.randn(batch, weight.shape[1]).to(weight) for weight in weights]
+        forward(kernel, inputs)
+        began, passes = start(), 0
+        while time.perf_counter() - began < 5:
+            forward(kernel, inputs)
+            passes += 1
+        timings.append((passes * batch, time.perf_counter() - began))
+    return max(timings, key=lambda timing: timing[0] / timing[1])
 
 
 def llama(settings, prompts, start, folder, weights, batch, quota):
@@ -131,6 +138,9 @@ def main():
     )
     parser.add_argument("--model", default=ModelSettings.model)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
+    ours_too = ["sampling", "int8"]
+    parser.add_argument("--also", nargs="*", choices=ours_too, default=ours_too, help="selfshot's other rows")
     parser.add_argument("--problems", type=int, default=40, help="how many of HumanEval, from the first")
     parser.add_argument("--quota", type=int, default=1000)
     parser.add_argument(
@@ -143,8 +153,8 @@ def main():
     options = parser.parse_args()
 
     os.environ |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-    settings = resolve(ModelSettings(options.model, device=options.device))
-    count = os.cpu_count() if settings.device == "cpu" else 1
+    settings = resolve(ModelSettings(options.model, device=options.device, dtype=options.dtype))
+    count = len(os.sched_getaffinity(0)) if settings.device == "cpu" else 1
     prompts = [
         DEFAULT_HEADER + problem.prompt for problem in load_problems(ProblemSettings(limit=options.problems))
     ]
@@ -163,10 +173,11 @@ def main():
         return rate
 
     hpb = measure("selfshot, HPB", ours, "hpb", options.quota)
-    best = {
-        "the limit": max(measure(f"matrix products alone, batch {b}", products, b) for b in (128, 256, 512))
-    }
-    measure("selfshot, sampling", ours, "sampling", options.quota)
+    best = {"the limit": measure("matrix products alone", products)}
+    if "sampling" in options.also:
+        measure("selfshot, sampling", ours, "sampling", options.quota)
+    if "int8" in options.also and settings.device == "cpu":
+        measure("selfshot, HPB in int8", ours, "hpb", options.quota, "int8")
     best["transformers.generate"] = max(
         measure(f"transformers.generate, batch {b}", generate, b) for b in options.batches
     )

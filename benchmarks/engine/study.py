@@ -29,8 +29,7 @@ def warm(**settings):
 
 def breakdown():
     """Where HPB's time goes."""
-    from selfshot.models.local import attention, engine, llama
-    from selfshot.models.local import layers as packing
+    from selfshot.models.local import engine, layers, products, sparse
 
     seconds = collections.Counter()
 
@@ -43,9 +42,10 @@ def breakdown():
 
         return wrapper
 
-    pack = packing.pack
-    llama.pack = packing.pack = lambda *arguments, **options: timed("products", pack(*arguments, **options))
-    attention.TreePass.sparse = timed("attention", attention.TreePass.sparse)
+    one_dnn = layers.one_dnn
+    layers.one_dnn = lambda *arguments: (linear := one_dnn(*arguments)) and timed("products", linear)
+    products.Product.__call__ = timed("products", products.Product.__call__)
+    sparse.SparseAttention.__call__ = timed("attention", sparse.SparseAttention.__call__)
     engine.Engine._forward = timed("forward", engine.Engine._forward)
     engine.Engine.answer = timed("engine", engine.Engine.answer)
     model = warm()

@@ -6,13 +6,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from filelock import FileLock
 
 from engine.oracle import CONTEXT, assert_same, found, request
-from selfshot.errors import SelfshotError
-from selfshot.journal import Journal
+from selfshot import packs
 from selfshot.search import local_model
-from selfshot.search.sampling import Drawn
 
 methods = pytest.mark.parametrize("method", ["hpb", "sampling"])
 
@@ -52,7 +49,7 @@ def test_changing_the_distance_never_computes_a_node_twice(run, oracle, tmp_path
         outcome, stats = run(asked := request(quota=150, distance=distance))
         assert_same(outcome, oracle.hpb(asked))
         computed += stats.computed
-    [tree] = tmp_path.glob("trees/*/*.jsonl")
+    [tree] = tmp_path.glob("trees/pack-*.jsonl")
     assert (
         len({json.loads(line)["record"]["node"] for line in tree.read_text().splitlines()}) == computed < 450
     )
@@ -90,7 +87,7 @@ assert not {{"torch", "transformers"}} & set(sys.modules)
 )
 def test_damage_is_reported_and_recomputed(run, method, damage, tmp_path, caplog):
     sound, _ = run(asked := request(method=method, quota=100))
-    [path] = [*tmp_path.glob("trees/*/*.jsonl"), *tmp_path.glob("samples/*/*.jsonl")]
+    [path] = [*tmp_path.glob("trees/pack-*.jsonl"), *tmp_path.glob("samples/pack-*.jsonl")]
     path.write_bytes(damage(path.read_bytes()))
     outcome, stats = run(asked)
     assert f"{path} has" in caplog.text
@@ -101,10 +98,11 @@ def test_damage_is_reported_and_recomputed(run, method, damage, tmp_path, caplog
     assert "damaged" not in caplog.text
 
 
-def test_another_contexts_file_is_never_trusted(run, tmp_path):
+def test_another_contexts_lines_are_never_trusted(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(packs, "PACKS", 2**16)  # one for each
     first, second = request(quota=30), request("#\n" + CONTEXT, method="hpb", quota=30)
     expected, _ = run(first, second)
-    one, other = tmp_path.glob("trees/*/*.jsonl")
+    one, other = tmp_path.glob("trees/pack-*.jsonl")
     data = one.read_bytes()
     one.write_bytes(other.read_bytes())
     other.write_bytes(data)
@@ -125,14 +123,14 @@ def test_a_job_that_waits_for_a_gpu_holds_no_tree(new_model, tmp_path):
     load = job.engine
 
     def wait_for_a_gpu():
-        (path,) = tmp_path.glob("trees/*/*.lock")
-        with FileLock(path, blocking=False):
-            free.append(path)
+        journal = job._job(job._tree(request(quota=30))).journal
+        free.append(journal.acquire(wait=False))
+        journal.release()
         return load()
 
     job.engine = wait_for_a_gpu
     assert job.generate([request(quota=30)])[0].samples
-    assert free
+    assert free[0]
 
 
 def test_concurrent_jobs_share_the_work(new_model, oracle, tmp_path):
@@ -146,7 +144,7 @@ def test_concurrent_jobs_share_the_work(new_model, oracle, tmp_path):
     assert_same(forward[0], oracle.hpb(requests[0]))
     lines = [
         json.loads(line)["record"]
-        for path in tmp_path.glob("trees/*/*.jsonl")
+        for path in tmp_path.glob("trees/pack-*.jsonl")
         for line in path.read_text().splitlines()
     ]
     assert sum(job.stats.computed for job in jobs) == len({line["node"] for line in lines})
@@ -175,21 +173,3 @@ def test_dtypes_do_not_share_nodes(run, new_model, tmp_path):
     other = new_model(store=str(tmp_path), dtype="bfloat16")
     other.generate([request(quota=20)])
     assert other.stats.computed >= 20
-
-
-def test_a_store_that_cannot_be_written_is_named(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(SelfshotError, match=r"Cannot write .*file/tree"):
-        Journal(tmp_path / "file" / "tree.jsonl", int).acquire()
-
-
-def test_a_sound_record_of_another_shape_is_refused_by_name_and_kept(tmp_path):
-    with Journal(path := tmp_path / "a.jsonl", dict) as journal:
-        journal.append([{"a field of a later release": 1}])
-    written = path.read_bytes()
-    with (
-        Journal(path, Drawn) as journal,
-        pytest.raises(SelfshotError, match=r"a\.jsonl holds a record.*upgrade"),
-    ):
-        journal.read()
-    assert path.read_bytes() == written

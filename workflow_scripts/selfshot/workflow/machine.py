@@ -75,7 +75,7 @@ def model_memory_mb(model: ModelSettings) -> int | None:
     """About the most that a model job takes of the host's memory, or None if the model does not say."""
     try:
         config = json.loads(_config_file(model).read_bytes())
-        weights = _parameters(config.get("text_config", config)) * (4 if model.dtype == "float32" else 2) / MB
+        weights = _parameters(config.get("text_config", config)) * (4 if model.dtype in ("float32", "int8") else 2) / MB
     except (OSError, ValueError, TypeError):
         return None
     if model.device == "cuda":

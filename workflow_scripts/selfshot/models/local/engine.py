@@ -50,12 +50,13 @@ class Engine:
         self._exact = exact_length(self._model.config)
         self._compiled = on_cpu and settings.dtype != "float16"
         self._run: Callable[..., Tensor] = self._stock
+        quantised = settings.dtype == "int8"
         if self._compiled:
             from selfshot.models.local.llama import FusedLlama
 
             if FusedLlama.fits(self._model) and not self._slides():
-                self._run = FusedLlama(self._model, self.batch_size).run
-        layers.prepare(self._model, self.batch_size)
+                self._run = FusedLlama(self._model, self.batch_size, quantised=quantised).run
+        layers.prepare(self._model, self.batch_size, quantised=quantised)
         self.capacity = self._capacity(settings)
         self._slots = Slots(self.capacity)
         self._cache = attention.Cache(self.capacity)

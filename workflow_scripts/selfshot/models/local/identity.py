@@ -20,6 +20,10 @@ def resolve(settings: ModelSettings) -> ModelSettings:
     settings = replace(settings, model=os.path.expanduser(settings.model))  # noqa: PTH111 (keeps a "./")
     device = devices.best_device() if settings.device == "auto" else settings.device
     dtype = devices.best_dtype(device) if settings.dtype == "auto" else settings.dtype
+    if dtype == "int8" and device != "cpu":
+        raise SelfshotError(
+            "`dtype: int8` runs only on a CPU: set `device` to cpu, or serve a quantised model and set `base_url`."
+        )
     return replace(settings, device=device, dtype=dtype, revision=_revision(settings))
 
 

@@ -2,18 +2,42 @@
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 
-from selfshot.models.local.simd import dot, mix, narrow, prefetch, widen
+from selfshot.models.local.simd import CACHE_LINE, KEYS, address, dots, keep, mix, narrow, prefetch, widen
 
-LOOKAHEAD = 6  # keys; a path's slots are scattered, so the hardware cannot guess the next
-CACHE_LINE = 64  # bytes
+LOOKAHEAD = 8  # keys; a path's slots are scattered, so the hardware cannot guess the next
 
-_compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"cache": True, "fastmath": True, "error_model": "numpy"}
+
+compiled = numba.njit(**_OPTIONS)
+prange: Any = numba.prange
+
+
+def threaded(function: Any) -> Callable[..., None]:
+    """Compile a function whose `prange` takes as many threads as torch has.
+
+    One thread, which most jobs have, gets a plain version, since that compiles several times sooner.
+    """
+    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    twin.__qualname__ = f"{function.__qualname__}_threaded"  # numba's cache goes by name
+    plain, parallel = compiled(function), numba.njit(**_OPTIONS, parallel=True)(twin)
+
+    def run(*arguments: Any) -> None:
+        if (threads := torch.get_num_threads()) == 1:
+            plain(*arguments)
+            return
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        if torch.get_num_threads() != threads:  # both use OpenMP, whose count numba changes when it starts
+            torch.set_num_threads(threads)
+        parallel(*arguments)
+
+    return run
 
 
 def array(tensor: torch.Tensor) -> Any:
@@ -54,43 +78,44 @@ def attention(kv_heads: int, group: int, dim: int, size: int) -> Callable[..., N
     """
     heads, half = kv_heads * group, kv_heads * dim * size
 
-    @_compiled
+    @threaded
     def attend(queries: Any, cache: int, slots: Any, ends: Any, cap: float, out: Any) -> None:
         # queries (scaled), out: [rows, heads, dim], float32
         # cache: the address of [capacity, 2, kv_heads, dim], keys and then values
         # slots[ends[row] : ends[row + 1]] is the row's path
-        for row in range(len(queries)):
+        for row in prange(len(queries)):
             length = ends[row + 1] - ends[row]
-            path = np.empty(length, np.int64)
-            for step in range(length):
-                path[step] = cache + slots[ends[row] :][step] * 2 * half
-            weights = np.empty((heads, length), np.float32)
-            query, result = queries[row].ctypes.data, out[row].ctypes.data
-            for step in range(length):
-                ahead = path[min(step + LOOKAHEAD, length - 1)]
-                for offset in range(0, 2 * half, CACHE_LINE):
-                    prefetch(ahead + offset)
+            path = np.empty(length + KEYS + LOOKAHEAD, np.int64)  # its last address fills the rest
+            for step in range(len(path)):
+                path[step] = cache + slots[ends[row] + min(step, length - 1)] * 2 * half
+            weights = np.empty((heads, length + KEYS), np.float32)
+            query, result, stride = address(queries[row]), address(out[row]), 4 * (length + KEYS)
+            for step in range(0, length, KEYS):
                 for kv in range(kv_heads):
-                    key = path[step] + kv * dim * size
-                    for head in range(kv * group, (kv + 1) * group):
-                        weights[head, step] = dot(np.int64(query) + head * dim * 4, key, dim, size)
-            if cap:
-                weights = (np.tanh(weights / cap) * cap).astype(np.float32)
+                    for key in range(KEYS):
+                        ahead = path[step + key + LOOKAHEAD] + kv * dim * size
+                        for offset in range(0, dim * size, CACHE_LINE):
+                            prefetch(ahead + offset)
+                            prefetch(ahead + offset + half)
+                    scores, own = (
+                        address(weights) + kv * group * stride + 4 * step,
+                        query + kv * group * dim * 4,
+                    )
+                    dots(scores, stride, own, address(path) + 8 * step, kv * dim * size, group, dim, size)
             for head in range(heads):
-                _softmax(weights[head])
-                mix(
-                    np.int64(result) + head * dim * 4,
-                    weights[head],
-                    path,
-                    half + head // group * dim * size,
-                    dim,
-                    size,
-                )
+                if cap:
+                    for step in range(length):
+                        weights[head, step] = np.tanh(weights[head, step] / cap) * cap
+                _softmax(weights[head, :length])
+            for kv in range(kv_heads):
+                own, factors = result + kv * group * dim * 4, address(weights) + kv * group * stride
+                mix(own, factors, stride, address(path), length, half + kv * dim * size, group, dim, size)
+            keep((path, weights))
 
     return attend
 
 
-@_compiled
+@compiled
 def add_and_normalise(residual: Any, update: Any, weight: Any, epsilon: float, out: Any) -> None:
     """residual += update, and out = RMSNorm(residual). All are [rows, width]."""
     for row in range(len(residual)):
@@ -104,7 +129,7 @@ def add_and_normalise(residual: Any, update: Any, weight: Any, epsilon: float, o
             result[i] = narrow(total[i] * scale * weight[i], out)
 
 
-@_compiled
+@compiled
 def rotate_and_store(projected: Any, cos: Any, sin: Any, own: Any, cache: Any, queries: Any) -> None:
     """Apply rotary positions; scale the queries, and put keys and values into the rows' own slots."""
     # projected: [rows, heads + 2 * kv_heads, dim]; queries: [rows, heads, dim]; cos, sin: [rows, dim]
@@ -131,7 +156,7 @@ def rotate_and_store(projected: Any, cos: Any, sin: Any, own: Any, cache: Any, q
                     value[i] = source[i]
 
 
-@_compiled
+@compiled
 def gate(projected: Any, out: Any) -> None:
     """out = SiLU(first half) * second half."""
     width = out.shape[1]

@@ -16,34 +16,43 @@ EXACT_LOGITS = 32
 Linear = Callable[[Tensor], Tensor]
 
 
-def prepare(model: Any, rows: int) -> None:
-    """Pack the weights that are left, and make the output layer return float32."""
+def prepare(model: Any, rows: int, *, quantised: bool = False) -> None:
+    """Pack the weights that are left, and make the output layer's best logits those of float32."""
     head = model.get_output_embeddings()
-    if can_pack(model):
+    if quantised or can_pack(model):
         for layer in model.modules():
             if type(layer) in (torch.nn.Linear, Conv1D) and layer.weight.numel():
-                layer.forward = pack([layer], rows, keep=layer is head)
-    if model.dtype != torch.float32:
+                layer.forward = pack([layer], rows, keep=layer is head, quantised=quantised)
+    if quantised or model.dtype != torch.float32:
         head.forward = _float32(head.forward, head.weight, head.bias)
 
 
-def pack(layers: Sequence[Any], rows: int, *, keep: bool = False) -> Linear:
+def pack(layers: Sequence[Any], rows: int, *, keep: bool = False, quantised: bool = False) -> Linear:
     """One product for layers that read the same input. It takes over their weights, unless `keep`."""
     weight = torch.cat([layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers])
     bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
     if not keep:
         for layer in layers:
             layer.weight = torch.nn.Parameter(weight.new_empty(0))
-    return _one_dnn(weight, bias, rows) or partial(torch.nn.functional.linear, weight=weight, bias=bias)
+    if quantised or (weight.dtype == torch.float32 and _on_x86(weight)):
+        from selfshot.models.local.products import Product  # numba is slow to import
+
+        return Product(weight.contiguous(), bias, quantised=quantised)
+    return one_dnn(weight, bias, rows) or partial(torch.nn.functional.linear, weight=weight, bias=bias)
 
 
 def can_pack(model: Any) -> bool:
-    return _one_dnn(torch.zeros(16, 16, dtype=model.dtype, device=model.device), None, 1) is not None
+    weight = torch.zeros(16, 16, dtype=model.dtype, device=model.device)
+    return _on_x86(weight) and (weight.dtype == torch.float32 or one_dnn(weight, None, 1) is not None)
 
 
-def _one_dnn(weight: Tensor, bias: Tensor | None, rows: int) -> Linear | None:
+def _on_x86(weight: Tensor) -> bool:
+    return weight.is_cpu and platform.machine() == "x86_64"
+
+
+def one_dnn(weight: Tensor, bias: Tensor | None, rows: int) -> Linear | None:
     """The only use of torch's private operations. None where they are slower, absent or changed."""
-    if weight.device.type != "cpu" or platform.machine() != "x86_64" or weight.dtype == torch.float16:
+    if not _on_x86(weight) or weight.dtype == torch.float16:
         return None
     try:
         if weight.dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
@@ -57,7 +66,7 @@ def _one_dnn(weight: Tensor, bias: Tensor | None, rows: int) -> Linear | None:
 
 
 def _float32(rounded: Linear, weight: Tensor, bias: Tensor | None) -> Linear:
-    """Rounded to 16 bits, the best logits often tie. Compute those again, and keep the tail as it is."""
+    """Rounding makes the best logits tie or swap. Compute those again, and keep the tail as it is."""
 
     def forward(hidden: Tensor) -> Tensor:  # [1, rows, width]
         logits = rounded(hidden)[0].float()

@@ -4,6 +4,7 @@ The stock modules make some fifty small calls per layer, which cost a small mode
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,18 +34,19 @@ class FusedLlama:
         stock = type(model).__module__.startswith("transformers.models.") and type(model).__name__ in FAMILY
         return stock and model.config.hidden_act == "silu" and can_pack(model)
 
-    def __init__(self, model: Any, rows: int) -> None:
+    def __init__(self, model: Any, rows: int, *, quantised: bool = False) -> None:
+        fuse = partial(pack, rows=rows, quantised=quantised)
         self._model = model
         self._dim = model.model.layers[0].self_attn.head_dim
         self._final_norm = model.model.norm.weight.float().numpy()
         self._layers = [
             _Layer(
                 layer.input_layernorm.weight.float().numpy(),
-                pack([layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj], rows),
-                pack([layer.self_attn.o_proj], rows),
+                fuse([layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj]),
+                fuse([layer.self_attn.o_proj]),
                 layer.post_attention_layernorm.weight.float().numpy(),
-                pack([layer.mlp.gate_proj, layer.mlp.up_proj], rows),
-                pack([layer.mlp.down_proj], rows),
+                fuse([layer.mlp.gate_proj, layer.mlp.up_proj]),
+                fuse([layer.mlp.down_proj]),
             )
             for layer in model.model.layers
         ]

@@ -36,7 +36,10 @@ def load_tokenizer(settings: ModelSettings) -> Any:
 
 def load_weights(settings: ModelSettings, attention: str) -> Any:
     _refuse_quantised(_load(transformers.AutoConfig, settings), settings)
-    options = {"dtype": settings.dtype, "attn_implementation": attention}
+    options = {
+        "dtype": "float32" if settings.dtype == "int8" else settings.dtype,
+        "attn_implementation": attention,
+    }
     return _load(transformers.AutoModelForCausalLM, settings, **options).eval().requires_grad_(False)
 
 

@@ -3,77 +3,249 @@
 NumPy has no bfloat16, so such numbers come as int16: the upper half of a float32.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numba.extending
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 intrinsic: Any = numba.extending.intrinsic  # its stubs do not drop the first argument, as it does
 
+# The code is right at any width. These numbers only keep its sums within the CPU's registers.
+_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if _WIDE else 8  # float32 numbers in a register
+SUMS = 24 if _WIDE else 12  # registers that hold sums
+TILE_ROWS = 6
+TILE_COLUMNS = SUMS // TILE_ROWS * LANES
+KEYS = 4  # scored at once
+CACHE_LINE = 64  # bytes
+
 FAST = ("fast",)
-FLOAT, WORD, POINTER = ir.FloatType(), ir.IntType(32), ir.PointerType()
+FLOAT, POINTER = ir.FloatType(), ir.PointerType()
+BYTE, HALF, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
 
-def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
-    function = builder.module.declare_intrinsic(name, fnty=kind)
-    return builder.call(function, arguments, fastmath=FAST if returns == FLOAT else ())
+class _Vectors:
+    """Writes LLVM's instructions. An address is an integer, and so is an offset in bytes."""
 
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
 
-def _load(builder: Any, address: Any, dim: int, size: int) -> Any:
-    """A whole head as one vector of float32, from items of `size` bytes."""
-    words = ir.VectorType(WORD, dim)
-    vector = builder.load(
-        builder.inttoptr(address, POINTER), typ=ir.VectorType(ir.IntType(8 * size), dim), align=2
-    )
-    if size == 2:
-        vector = builder.shl(builder.zext(vector, words), words([16] * dim))
-    return builder.bitcast(vector, ir.VectorType(FLOAT, dim))
+    def step(self, address: Any, count: Any, size: Any = 1) -> Any:
+        count, size = (LONG(n) if isinstance(n, int) else n for n in (count, size))
+        return self.builder.add(address, self.builder.mul(count, size))
+
+    def load(self, address: Any, kind: Any, count: int = 0) -> Any:
+        pointer = self.builder.inttoptr(address, POINTER)
+        return self.builder.load(pointer, typ=ir.VectorType(kind, count) if count else kind, align=1)
+
+    def store(self, address: Any, vector: Any) -> None:
+        self.builder.store(vector, self.builder.inttoptr(address, POINTER), align=4)
+
+    def floats(self, address: Any, count: int, size: int = 4) -> Any:
+        """A vector of float32, from items of `size` bytes."""
+        if size == 4:
+            return self.load(address, FLOAT, count)
+        words = ir.VectorType(WORD, count)
+        wide = self.builder.zext(self.load(address, HALF, count), words)
+        return self.builder.bitcast(self.builder.shl(wide, words([16] * count)), ir.VectorType(FLOAT, count))
+
+    def pick(self, places: Any, first: Any, second: Any = None) -> Any:
+        order = ir.VectorType(WORD, len(places))(list(places))
+        return self.builder.shuffle_vector(first, first if second is None else second, order)
+
+    def repeat(self, address: Any, kind: Any, count: int) -> Any:
+        one = self.builder.insert_element(ir.VectorType(kind, 1)(None), self.load(address, kind), WORD(0))
+        return self.pick([0] * count, one)
+
+    def add(self, first: Any, second: Any) -> Any:
+        if first.type.element == FLOAT:
+            return self.builder.fadd(first, second, flags=FAST)
+        return self.builder.add(first, second)
+
+    def multiply(self, first: Any, second: Any) -> Any:
+        return self.builder.fmul(first, second, flags=FAST)
+
+    def add_pairs(self, first: Any, second: Any = None) -> Any:
+        count = first.type.count * (1 if second is None else 2)
+        return self.add(*(self.pick(range(start, count, 2), first, second) for start in (0, 1)))
+
+    def sums(self, steps: Any, kind: Any, count: int, terms: Callable[[Any], list[Any]]) -> list[Any]:
+        """Add up, in registers, the `count` vectors that `terms` gives for each step."""
+        totals = [cgutils.alloca_once_value(self.builder, kind(None)) for _ in range(count)]
+        with cgutils.for_range(self.builder, steps) as loop:
+            for total, term in zip(totals, terms(loop.index), strict=True):
+                self.builder.store(self.add(self.builder.load(total), term), total)
+        return [self.builder.load(total) for total in totals]
+
+    def prefetch(self, address: Any, locality: int) -> None:
+        arguments = [self.builder.inttoptr(address, POINTER), WORD(0), WORD(locality), WORD(1)]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        self.builder.call(self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), arguments)
 
 
 @intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.inttoptr(values[0], POINTER)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, WORD(0), WORD(3), WORD(1))
+def address(_: Any, array: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, LONG)
 
-    return numba.void(address), build
+    return numba.int64(array), build
 
 
-@intrinsic(prefer_literal=True)
-def dot(_: Any, query: Any, key: Any, dim: Any, size: Any) -> Any:
-    """The product of the heads at two addresses."""
-    n, item = dim.literal_value, size.literal_value
+@intrinsic
+def keep(_: Any, arrays: Any) -> Any:
+    """Does nothing. numba frees an array after its last mention, though its address may still be in use."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        product = builder.fmul(
-            _load(builder, values[0], n, 4), _load(builder, values[1], n, item), flags=FAST
-        )
-        return _call(builder, f"llvm.vector.reduce.fadd.v{n}f32", FLOAT, FLOAT(0), product)
+        return context.get_dummy_value()
 
-    return numba.float32(query, key, dim, size), build
+    return numba.void(arrays), build
+
+
+@intrinsic
+def prefetch(_: Any, place: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _Vectors(builder).prefetch(values[0], locality=3)
+
+    return numba.void(numba.int64), build
 
 
 @intrinsic(prefer_literal=True)
-def mix(_: Any, out: Any, weights: Any, addresses: Any, offset: Any, dim: Any, size: Any) -> Any:
-    """Write to `out` the weighted sum of the heads at `addresses + offset`, which is kept in registers."""
-    n, item = dim.literal_value, size.literal_value
-    head = ir.VectorType(FLOAT, n)
+def dots(
+    _: Any, out: Any, stride: Any, queries: Any, path: Any, offset: Any, group: Any, dim: Any, size: Any
+) -> Any:
+    """Score `group` query heads against the `KEYS` keys at `path[i] + offset`, each into a row of `out`."""
+    heads, length, item = group.literal_value, dim.literal_value, size.literal_value
+    width = math.gcd(length, LANES)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        factors, places = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (1, 2))
-        total = cgutils.alloca_once_value(builder, head(None))
-        with cgutils.for_range(builder, places.nitems) as loop:
-            factor, place = (builder.load(builder.gep(a.data, [loop.index])) for a in (factors, places))
-            factor = builder.insert_element(head(None), factor, WORD(0))
-            factor = builder.shuffle_vector(factor, factor, ir.VectorType(WORD, n)(None))
-            term = builder.fmul(factor, _load(builder, builder.add(place, values[3]), n, item), flags=FAST)
-            builder.store(builder.fadd(builder.load(total), term, flags=FAST), total)
-        builder.store(builder.load(total), builder.inttoptr(values[0], POINTER), align=4)
+        v = _Vectors(builder)
+        out, stride, queries, path, offset = values[:5]
+        keys = [v.step(v.load(v.step(path, i, 8), LONG), offset) for i in range(KEYS)]
 
-    return numba.void(out, weights, addresses, numba.int64, dim, size), build
+        def terms(step: Any) -> list[Any]:
+            first = v.step(queries, step, 4 * width)
+            asked = [v.floats(v.step(first, head, 4 * length), width) for head in range(heads)]
+            parts = (v.floats(v.step(key, step, item * width), width, item) for key in keys)
+            return [v.multiply(query, part) for part in parts for query in asked]
+
+        totals = v.sums(LONG(length // width), ir.VectorType(FLOAT, width), KEYS * heads, terms)
+        for head in range(heads):
+            own = totals[head::heads]
+            while (count := own[0].type.count) > KEYS:
+                own = [v.add(v.pick(range(count // 2), x), v.pick(range(count // 2, count), x)) for x in own]
+            while own[0].type.count < KEYS:
+                count = own[0].type.count
+                own = [v.pick(range(2 * count), x, x.type(None)) for x in own]
+            v.store(v.step(out, head, stride), v.add_pairs(v.add_pairs(*own[:2]), v.add_pairs(*own[2:])))
+
+    return numba.void(*[numba.int64] * 5, group, dim, size), build
+
+
+@intrinsic(prefer_literal=True)
+def mix(
+    _: Any,
+    out: Any,
+    weights: Any,
+    stride: Any,
+    path: Any,
+    steps: Any,
+    offset: Any,
+    group: Any,
+    dim: Any,
+    size: Any,
+) -> Any:
+    """Write `group` heads to `out`: each a sum of the values at `path[i] + offset`, by its row of `weights`."""
+    heads, length, item = group.literal_value, dim.literal_value, size.literal_value
+    width = math.gcd(length, LANES)
+    stretch = max(SUMS // heads, 1) * width
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        v = _Vectors(builder)
+        out, weights, stride, path, steps, offset = values[:6]
+
+        def write(columns: range) -> None:
+            def terms(step: Any) -> list[Any]:
+                value = v.step(v.load(v.step(path, step, 8), LONG), offset)
+                first = v.step(weights, step, 4)
+                factors = [v.repeat(v.step(first, head, stride), FLOAT, width) for head in range(heads)]
+                parts = (v.floats(v.step(value, column, item), width, item) for column in columns)
+                return [v.multiply(factor, part) for part in parts for factor in factors]
+
+            places = [head * length + column for column in columns for head in range(heads)]
+            totals = v.sums(steps, ir.VectorType(FLOAT, width), len(places), terms)
+            for place, total in zip(places, totals, strict=True):
+                v.store(v.step(out, place, 4), total)
+
+        for start in range(0, length, stretch):
+            write(range(start, min(start + stretch, length), width))
+
+    return numba.void(*[numba.int64] * 6, group, dim, size), build
+
+
+def _weights(v: _Vectors, line: Any, kind: Any) -> list[Any]:
+    """One line of a panel, in the layout that `products` gives each `kind` of item."""
+    vectors = range(TILE_COLUMNS // LANES)
+    if kind == numba.float32:
+        return [v.floats(v.step(line, i, 4 * LANES), LANES) for i in vectors]
+    if kind == numba.int8:
+        pairs = [v.load(v.step(line, i, 2 * LANES), BYTE, 2 * LANES) for i in vectors]
+        return [v.builder.sext(pair, ir.VectorType(WORD, 2 * LANES)) for pair in pairs]
+    words, halves = ir.VectorType(WORD, LANES), []
+    for i in vectors[::2]:
+        both = v.load(v.step(line, i, 2 * LANES), WORD, LANES)
+        halves += [v.builder.shl(both, words([16] * LANES)), v.builder.and_(both, words([-65536] * LANES))]
+    return [v.builder.bitcast(half, ir.VectorType(FLOAT, LANES)) for half in halves]
+
+
+@intrinsic
+def tile(_: Any, out: Any, stride: Any, inputs: Any, rows: Any, panel: Any) -> Any:
+    """Write to `out` the product of a panel of weights and the `rows` rows at `inputs`, at most `TILE_ROWS`.
+
+    A row has 4 bytes for each line of the panel: a float32, or two int16 if the panel is of int8.
+    """
+    whole = panel.dtype == numba.int8
+    line_bytes = TILE_COLUMNS * (4 if panel.dtype == numba.float32 else 2)
+    vectors = TILE_COLUMNS // LANES
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        v = _Vectors(builder)
+        out, stride, inputs, rows = values[:4]
+        array = context.make_array(panel)(context, builder, values[4])
+        start, lines = builder.ptrtoint(array.data, LONG), builder.extract_value(array.shape, 0)
+
+        def times(place: Any, weights: list[Any]) -> list[Any]:
+            if not whole:
+                factor = v.repeat(place, FLOAT, LANES)
+                return [v.multiply(factor, weight) for weight in weights]
+            pairs = builder.bitcast(v.repeat(place, WORD, LANES), ir.VectorType(HALF, 2 * LANES))
+            factor = builder.sext(pairs, weights[0].type)
+            return [v.add_pairs(builder.mul(factor, weight)) for weight in weights]  # x86's pmaddwd
+
+        def write(count: int) -> None:
+            def terms(step: Any) -> list[Any]:
+                line = v.step(start, step, line_bytes)
+                for offset in range(0, line_bytes, CACHE_LINE):  # the same line of the next panel
+                    v.prefetch(v.step(v.step(line, lines, line_bytes), offset), locality=2)
+                weights, first = _weights(v, line, panel.dtype), v.step(inputs, step, 4)
+                return [
+                    term for row in range(count) for term in times(v.step(first, lines, 4 * row), weights)
+                ]
+
+            totals = v.sums(lines, ir.VectorType(WORD if whole else FLOAT, LANES), count * vectors, terms)
+            for index, total in enumerate(totals):
+                place = v.step(v.step(out, index // vectors, stride), index % vectors, 4 * LANES)
+                v.store(place, builder.sitofp(total, ir.VectorType(FLOAT, LANES)) if whole else total)
+
+        for count in range(1, TILE_ROWS + 1):
+            with builder.if_then(builder.icmp_signed("==", rows, LONG(count))):
+                write(count)
+
+    return numba.void(*[numba.int64] * 4, panel), build
 
 
 @intrinsic

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+
+from selfshot.models.local import layers
+from selfshot.models.local.products import Product
+from selfshot.models.local.sparse import SparseAttention
+
+SHAPES = [(1, 1, 1), (5, 7, 3), (13, 64, 130), (200, 1536, 48)]  # rows, inputs, outputs
+
+
+def layer(rows, inputs, outputs):
+    torch.manual_seed(0)
+    return torch.randn(rows, inputs), torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs)
+
+
+@pytest.mark.parametrize("published", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_product_is_torchs(shape, published):
+    hidden, weight, bias = layer(*shape)
+    weight = weight.to(published).float()
+    expected = torch.nn.functional.linear(hidden, weight, bias)
+    torch.testing.assert_close(Product(weight, bias)(hidden[None]), expected[None], atol=2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_quantised_product_loses_little_more_than_its_weights_rounding(shape):
+    hidden, weight, _ = layer(*shape)
+    hidden[0], weight[0] = 0, 0
+    scales = (weight.abs().amax(1, keepdim=True) / 127).clamp(min=1e-30)
+    expected = hidden @ ((weight / scales).round() * scales).T
+    torch.testing.assert_close(Product(weight, None, quantised=True)(hidden), expected, atol=1e-3, rtol=0)
+
+
+def test_a_quantised_product_of_the_largest_numbers_does_not_overflow():
+    product = Product(torch.ones(1, 20_000), None, quantised=True)
+    assert product(torch.full((1, 20_000), -3.0)).item() == pytest.approx(-60_000, rel=1e-3)
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_rows_product_depends_on_neither_its_batch_nor_the_threads(quantised):
+    hidden, weight, bias = layer(*SHAPES[-1])
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(2)
+        together = Product(weight, bias, quantised=quantised)(hidden)
+        torch.set_num_threads(1)
+        product = Product(weight, bias, quantised=quantised)
+        assert torch.get_num_threads() == 1
+        assert torch.equal(together, torch.cat([product(row[None]) for row in hidden]))
+    finally:
+        torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize(
+    ("kv_heads", "group", "dim", "dtype"),
+    [(3, 3, 64, torch.bfloat16), (1, 7, 80, torch.float32), (2, 1, 6, torch.float32)],
+)
+def test_attention_along_paths_is_torchs(kv_heads, group, dim, dtype):
+    torch.manual_seed(0)
+    cache = torch.randn(50, 2, kv_heads, dim).to(dtype)
+    paths = [np.random.default_rng(0).permutation(50)[:length] for length in (1, 2, 4, 7, 33)]
+    queries = torch.randn(len(paths), kv_heads * group, dim) / dim**0.5
+    for path, query, found in zip(paths, queries, SparseAttention(paths)(queries, cache), strict=True):
+        keys, values = cache[path].float().repeat_interleave(group, 2).permute(1, 2, 0, 3)
+        expected = torch.nn.functional.scaled_dot_product_attention(query[:, None], keys, values, scale=1)
+        torch.testing.assert_close(found, expected[:, 0].to(dtype))
+
+
+def test_a_torch_without_the_private_operations_gives_the_same_product(monkeypatch):
+    torch.manual_seed(0)
+    parts = [torch.nn.Linear(16, 8, dtype=torch.bfloat16).requires_grad_(False) for _ in range(2)]
+    hidden = torch.randn(1, 3, 16).bfloat16()
+    expected = torch.cat([part(hidden) for part in parts], -1)
+    torch.testing.assert_close(layers.pack(parts, 3, keep=True)(hidden), expected)
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    torch.testing.assert_close(layers.pack(parts, 3)(hidden), expected)
