@@ -48,7 +48,7 @@ def test_the_cache_is_keyed_by_program_tests_and_limits(bench_with, judged, tmp_
 def test_concurrent_judges_share_a_cache_and_damage_is_judged_again(bench_with, judged, tmp_path):
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda n: actuals(bench_with(cache=tmp_path), range(n, n + 10)), [0, 10, 20]))
-    [journal] = tmp_path.rglob("*.jsonl")
+    [journal] = tmp_path.rglob("pack-*.jsonl")
     journal.write_text(journal.read_text().replace('"actual":"7"', '"actual":"8"'))
     judged.clear()
     assert actuals(bench_with(cache=tmp_path), range(30)) == list(range(30))

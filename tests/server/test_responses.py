@@ -1,3 +1,4 @@
+import json
 import threading
 from dataclasses import replace
 
@@ -142,8 +143,9 @@ def test_an_error_that_version_1_stored_as_an_empty_reply_is_asked_for_again(
 ):
     request = Request("p", context, "none", Decoding("sampling", samples=2))
     model().generate([request])
-    (path,) = tmp_path.glob("replies/*/*/*.jsonl")
-    path.unlink()
+    (index,) = tmp_path.glob("replies/*/index-*.jsonl")
+    path = index.with_name(json.loads(index.read_text())["name"] + ".jsonl")
+    index.unlink()
     Journal(path, Reply).append([Reply((Choice("", False), Choice("old", False)), 10, tokens)])
     server.respond = lambda body: answer(body, [""])
     found = [texts(model().generate([request])[0]) for _ in range(2)]

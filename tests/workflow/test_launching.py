@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from engine.cards import install_driver
-from selfshot import journal
+from selfshot import journal, locks
 from selfshot.cli.init import EXAMPLES
 from selfshot.errors import SelfshotError
 from selfshot.workflow import config
@@ -116,7 +116,7 @@ def test_a_file_system_without_locks_is_refused(tmp_path, monkeypatch):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
     monkeypatch.setattr("fcntl.flock", flock)
-    monkeypatch.setattr(journal, "_lockable", set())
+    monkeypatch.setattr(locks, "_lockable", set())
     with pytest.raises(SelfshotError, match=r"has no locks \(Function not implemented\)"):
         journal.Journal(tmp_path / "tree.jsonl", int).acquire()
 

@@ -1,10 +1,9 @@
-"""An append-only file of checksummed records, for work that must outlive a killed job."""
+"""An append-only list of checksummed records, for work that must outlive a killed job."""
 
-import fcntl
 import logging
-import tempfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -12,30 +11,12 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from selfshot.errors import SelfshotError
-from selfshot.files import FORMAT_VERSION, atomic, require_version, writing
+from selfshot.files import FORMAT_VERSION, require_version, writing
+from selfshot.packs import OwnFile, Packed, Shelf
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-_lockable: set[int] = set()  # file systems, by device number
-
-
-def require_locks(folder: Path) -> None:
-    """Without flock, filelock takes a file's existence for the lock, and waits for ever on an old one."""
-    with writing(folder):
-        existing = folder if folder.is_dir() else folder.parent
-        if (device := existing.stat().st_dev) in _lockable:
-            return
-        with tempfile.TemporaryFile(dir=existing) as probe:
-            try:
-                fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                raise SelfshotError(
-                    f"The file system of {folder.absolute()} has no locks ({error.strerror}): work and keep "
-                    "`store` on another, or have it mounted with `flock`."
-                ) from error
-        _lockable.add(device)
 
 
 class _Line(msgspec.Struct):
@@ -47,28 +28,38 @@ class _Line(msgspec.Struct):
 class Journal(Generic[T]):
     """Hold the lock while reading or appending: as a context manager, or through `acquire`.
 
-    Every line stands alone, so the file may lose any part, or be deleted, at any time. It is opened
-    only under the lock and closed after each use, which is what NFS needs to show other hosts the data.
+    `path` names it: FOLDER/NAME.jsonl or FOLDER/NA/NAME.jsonl. It lies in one of FOLDER's packs, unless
+    selfshot 0.1 began it at `path`. Every line stands alone, so any part may be lost or deleted at any time.
     """
 
     def __init__(self, path: Path, schema: type[T]) -> None:
-        self.path = path
+        self._path = path
         self._decoder = msgspec.json.Decoder(schema)
-        self._lock = FileLock(path.with_suffix(".lock"), thread_local=False)
-        # The checksum starts from the file's name, so that a line from another journal never passes.
+        self._packed = Packed(path.parents[1 if path.parent.name == path.name[:2] else 0], path.stem)
+        self._own_lock: FileLock | None = None
+        # The checksum starts from the name, so that a line from another journal never passes.
         self._crc = zlib.crc32(path.name.encode())
 
     def acquire(self, *, wait: bool = True) -> bool:
-        with writing(self.path):
-            require_locks(self.path.parent)
-            try:
-                self._lock.acquire(blocking=wait)
-            except Timeout:
-                return False
+        if not self._packed.writer_lock.acquire(wait=wait):
+            return False
+        try:
+            if self._path.exists():  # selfshot 0.1 may be writing it, and knows only this lock
+                self._own_lock = FileLock(self._path.with_suffix(".lock"), thread_local=False)
+                with writing(self._path), suppress(Timeout):
+                    self._own_lock.acquire(blocking=wait)
+                if not self._own_lock.is_locked:
+                    self.release()
+                    return False
+        except BaseException:
+            self.release()
+            raise
         return True
 
     def release(self) -> None:
-        self._lock.release()
+        if self._own_lock:
+            self._own_lock.release()
+        self._packed.writer_lock.release()
 
     def __enter__(self) -> "Journal[T]":
         self.acquire()
@@ -78,22 +69,23 @@ class Journal(Generic[T]):
         self.release()
 
     def read(self) -> list[T]:
-        """Return the sound records in order. Damaged lines are reported and removed."""
-        try:
-            lines = self.path.read_bytes().splitlines(keepends=True)
-        except FileNotFoundError:
-            return []
-        sound = [(line, record) for line in lines if (record := self._decode(line)) is not None]
+        """Return the sound records in order. Damaged lines are reported and forgotten."""
+        shelf = self._shelf()
+        lines = shelf.read()
+        decoded = {offset: self._decode(line, shelf.path) for offset, line in lines.items()}
+        sound = {offset: record for offset, record in decoded.items() if record is not None}
         if damaged := len(lines) - len(sound):
-            log.warning("%s has %d damaged entries, which will be computed again.", self.path, damaged)
-            with atomic(self.path) as temporary:
-                temporary.write_bytes(b"".join(line for line, _ in sound))
-        return [record for _, record in sound]
+            log.warning("%s has %d damaged entries, which will be computed again.", shelf.path, damaged)
+            shelf.keep({offset: lines[offset] for offset in sound})
+        return list(sound.values())
 
     def append(self, records: Iterable[T]) -> None:
         if lines := b"".join(map(self._encode, records)):
-            with writing(self.path), self.path.open("ab") as file:
-                file.write(lines)
+            self._shelf().append(lines)
+
+    def _shelf(self) -> Shelf:
+        """With both, the pack's came first, since selfshot 0.1 cannot see it, and what is stored stands."""
+        return OwnFile(self._path) if self._path.exists() and not self._packed.exists() else self._packed
 
     def _encode(self, record: T) -> bytes:
         raw = msgspec.json.encode(record)
@@ -102,19 +94,19 @@ class Journal(Generic[T]):
             + b"\n"
         )
 
-    def _decode(self, line: bytes) -> T | None:
+    def _decode(self, line: bytes, source: Path) -> T | None:
         try:
             parsed = msgspec.json.decode(line, type=_Line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
         if not line.endswith(b"\n") or parsed.crc != self._checksum(parsed.version, bytes(parsed.record)):
             return None
-        require_version(parsed.version, self.path)
+        require_version(parsed.version, source)
         try:
             return self._decoder.decode(parsed.record)
         except msgspec.DecodeError as error:  # the checksum shows that it was written like this
             raise SelfshotError(
-                f"{self.path} holds a record that this selfshot does not know ({error}): "
+                f"{source} holds a record that this selfshot does not know ({error}): "
                 "upgrade to read it, or choose another `store`."
             ) from error
 

@@ -38,10 +38,9 @@ class VerdictCache:
     def get(self, problem: str, program: str) -> Verdict | None:
         if self._folder and problem not in self._read:
             self._read.add(problem)
-            if (journal := Journal(self._folder / f"{problem}.jsonl", Cached)).path.exists():
-                with journal:
-                    for entry in reversed(journal.read()):  # the first verdict stored stands
-                        self._remember(problem, entry)
+            with Journal(self._folder / f"{problem}.jsonl", Cached) as journal:
+                for entry in reversed(journal.read()):  # the first verdict stored stands
+                    self._remember(problem, entry)
         row = self._query("SELECT verdict FROM verdicts WHERE key = ?", problem + program).fetchone()
         return msgspec.json.decode(row[0], type=Verdict) if row else None
 

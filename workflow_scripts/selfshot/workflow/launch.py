@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import check_room, digest, writing
-from selfshot.journal import require_locks
+from selfshot.locks import require_locks
 from selfshot.workflow import config, secrets
 from selfshot.workflow.bundle import PACKAGE
 from selfshot.workflow.machine import Allowance

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from selfshot.errors import SelfshotError
 from selfshot.files import read_records, write_records, writing
-from selfshot.journal import require_locks
+from selfshot.locks import require_locks
 from selfshot.models.served import storage
 from selfshot.models.settings import ModelSettings
 

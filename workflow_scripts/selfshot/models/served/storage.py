@@ -4,6 +4,7 @@ from pathlib import Path
 
 from selfshot.files import digest, read_records, write_records
 from selfshot.models.settings import ModelSettings
+from selfshot.packs import has_packs
 
 
 def server_key(settings: ModelSettings) -> str:
@@ -30,7 +31,8 @@ def recorded_owner(settings: ModelSettings) -> str | None:
     """
     if (folder := replies_folder(settings)) is None:
         return None
-    has_replies = any(folder.glob("*/*.jsonl"))  # looked at first, since it is written last
+    # Looked at first, since they are written last.
+    has_replies = has_packs(folder) or any(folder.glob("*/*.jsonl"))
     if (folder / "owner.jsonl").exists():
         return next(read_records(folder / "owner.jsonl", "owner", str), "")
     return "" if has_replies else None
