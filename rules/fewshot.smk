@@ -1,6 +1,7 @@
 # The few-shot experiment. After each stage that solves problems, the rule `validate` judges its samples.
 
 RULES |= dict(
+    preflight_splits=JUDGE_JOB,
     fit=DOWNLOAD_JOB,
     abridge=MODEL_JOB,  # every problem without a prompt (the paper's section 4.1)
     by_examples=JUDGE_JOB,  # greedy against choosing by examples, from those searches

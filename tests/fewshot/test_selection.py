@@ -171,7 +171,7 @@ def test_a_lone_candidate_has_no_rivals():
 
 
 def test_only_the_primary_pair_meets_the_unsolved_problems_and_nothing_meets_the_input_set():
-    split = Split(tuple(INPUTS), ("T/4",))
+    split = Split(tuple(INPUTS), ("T/4",), abridged=True)
     trials = held_out.trials(held_out.PAPER, finalists_of(CANDIDATES, CELLS), split, TASKS, STYLE, Decoding())
     for role in held_out.PAPER:
         assert met(trials, role) == (["T/4", "T/5", "T/6"] if role in ("none", "best") else ["T/4"])
@@ -179,7 +179,7 @@ def test_only_the_primary_pair_meets_the_unsolved_problems_and_nothing_meets_the
 
 def test_an_input_problem_under_another_id_is_not_tested():
     problems = PROBLEMS | {"twin": replace(PROBLEMS["T/1"], task_id="twin")}
-    split = Split(tuple(INPUTS), ("T/4", "twin"))
+    split = Split(tuple(INPUTS), ("T/4", "twin"), abridged=True)
     trials = held_out.trials(
         held_out.PAPER, finalists_of(CANDIDATES, CELLS), split, list(problems.values()), STYLE, Decoding()
     )
@@ -190,7 +190,7 @@ def test_the_dropped_problems_complete_a_rivals_scores_outside_the_input_set():
     arguments = (
         ["worst"],
         finalists_of(CANDIDATES, CELLS),
-        Split(tuple(INPUTS), ("T/4",)),
+        Split(tuple(INPUTS), ("T/4",), abridged=True),
         TASKS,
         STYLE,
         Decoding(),
@@ -199,10 +199,9 @@ def test_the_dropped_problems_complete_a_rivals_scores_outside_the_input_set():
     assert met(trials) == ["T/4", "T/5", "T/6"]
 
 
-def test_the_tree_takes_a_verdict_only_from_the_same_sample(monkeypatch):
+def test_the_tree_takes_a_verdict_only_from_the_same_sample():
     branches = [Branch(0, None, (), 0.0, text) for text in ("    return 1\n", "    return 7\n", None)]
-    monkeypatch.setattr(stages, "LocalModel", lambda _: SimpleNamespace(tree=lambda _: branches))
     found = judged(PROBLEMS["T/1"], ("    return 9\n", False), ("    return 1\n", True))
     selection = SimpleNamespace(ranking=[candidate("1-2")])
-    (trace,) = stages.tree([found], selection, SimpleNamespace(settings=None))
+    (trace,) = stages.tree([found], selection, SimpleNamespace(tree=lambda _: branches))
     assert [limb.passed for limb in trace.limbs] == [True, None, None]

@@ -12,7 +12,7 @@ from selfshot.experiments.fewshot.stages import FewShotPlan
 from selfshot.workflow.plans import Plans
 from selfshot.workflow.run import Run
 
-BASE = {"problems": str(EXAMPLES), "revision": "a" * 40, "device": "cpu", "dtype": "float32"}
+BASE = {"problems": str(EXAMPLES), "revision": "a" * 40, "device": "cpu", "dtype": "float32", "shards": 1}
 STORED = Path(__file__).parents[1] / "stored/version_1/results"
 
 
@@ -67,6 +67,7 @@ CHANGES = {
     "chat_instruction": ("Do {problem}", f"{FEWSHOT_REPORTS} render_improve"),
     "decoding": ("sampling", "abridge fit_prompts fit_sweep render_greedy"),
     "generate_decoding": ("greedy", f"abridge {SCORES}"),
+    "generate_quota": (7, f"generate {SCORES}"),
     "quota": (7, "generate fit_prompts render_sweep render_greedy"),
     "distance": (7, "generate fit_prompts render_sweep render_greedy improve_pilot"),
     "samples": (3, FEWSHOT_REPORTS),
@@ -76,6 +77,11 @@ CHANGES = {
     "seed": (1, f"abridge {SCORES} brainstorm_split improve_pilot"),
     "abridge_quota": (7, "abridge"),
     "abridge_distance": (7, "abridge"),
+    "abridge_sampling": (False, "abridge"),
+    "input_split": ("train", "preflight_splits"),
+    "input_limit": (7, "render_default render_extended"),
+    "selection_metric": ("pass@10", "rank"),
+    "rivals": (["reference"], "finalists"),
     "split": (str(STORED / "split.json"), "split"),
     "input_size": (3, "split"),
     "split_seed": (1, "split brainstorm_split improve_pose"),

@@ -5,3 +5,7 @@ ERROR = "selfshot: error: "  # starts its line on the console, and in a failed j
 
 class SelfshotError(Exception):
     """Something the user can put right. The message is one sentence: the cause, then the remedy."""
+
+
+class TooFewSolved(SelfshotError):
+    """The model is too weak for the experiment to go on. For a study that is a result, and no failure."""

@@ -51,6 +51,7 @@ PASS_1 = Metric("pass@1", lambda s: pass_at_k(s.samples, s.correct, 1))
 METRICS = (PASS_ANY, PASS_1, pass_at(10), pass_at(100), pass_at_tokens(100), pass_at_tokens(1000))
 
 STRICT_PASS_1 = Metric("strict pass@1", lambda s: pass_at_k(s.samples + s.unfinished, s.correct, 1))
+BY_NAME = {metric.name: metric for metric in (*METRICS, STRICT_PASS_1)}
 SAMPLES = Metric("samples", lambda s: s.samples)
 CORRECT = Metric("correct", lambda s: s.correct)
 DISTINCT = Metric("distinct", lambda s: s.distinct)

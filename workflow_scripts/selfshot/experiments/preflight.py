@@ -13,7 +13,7 @@ from selfshot.models.backend import Backend
 from selfshot.models.requests import Request
 from selfshot.problems import Problem, Task
 from selfshot.settings import Settings, setting
-from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
+from selfshot.workflow.run import JudgeSetup, ProblemSet, ProblemSource, Run
 from selfshot.workflow.stage import Plan, Stage
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Screening(Settings):
         False, "Leave out problems that are too long for the model's context, instead of refusing to start."
     )
 
-    def usable(self, problems: ProblemSet, broken: Iterable[Broken], limit: int | None) -> list[Task]:
+    def usable(self, problems: ProblemSource, broken: Iterable[Broken], limit: int | None) -> list[Task]:
         skipped = {problem.task_id for problem in broken if self.skip_broken}
         return [problem.task for name, problem in problems.load().items() if name not in skipped][:limit]
 
@@ -61,7 +61,7 @@ class FetchPlan(Plan):
         self.fetched = Stage(self, fetch)
 
 
-def preflight(problems: ProblemSet, judge: JudgeSetup, skip_broken: bool) -> list[Broken]:
+def preflight(problems: ProblemSource, judge: JudgeSetup, skip_broken: bool) -> list[Broken]:
     """Checking the problems and the sandbox."""
     return find_broken(problems.load(), judge, skip_broken)
 

@@ -8,16 +8,19 @@ from itertools import combinations
 
 import numpy as np
 
+from selfshot.analysis.metrics import PASS_1, Metric
 from selfshot.experiments.fewshot.ranking import imputed_means, matrix
 from selfshot.experiments.fewshot.record import NO_PROMPT, Ablation, Entry
 
 MAX_SUBSETS = 500  # of each size, which is all of them for up to 11 input problems
 
 
-def ablate(ranking: Sequence[Entry], inputs: Sequence[str], seed: int = 0) -> list[Ablation]:
+def ablate(
+    ranking: Sequence[Entry], inputs: Sequence[str], seed: int = 0, metric: Metric = PASS_1
+) -> list[Ablation]:
     """A subset uses only its own problems' candidates and columns. One without candidates picks no prompt."""
     candidates = sorted(ranking, key=lambda entry: entry.order)
-    cells = matrix([entry.scores for entry in candidates], inputs)
+    cells = matrix([entry.scores for entry in candidates], inputs, metric)
     sources = np.array([inputs.index(str(entry.task_id)) for entry in candidates])
     generator = random.Random(seed)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 
-from selfshot.errors import SelfshotError
+from selfshot.errors import TooFewSolved
 from selfshot.evaluation.trials import Judged, Score
 from selfshot.experiments import preflight
 from selfshot.experiments.fewshot.settings import CandidateRule
@@ -83,7 +83,7 @@ def choose_candidates(
             reference = style.demonstration(f"{name} reference", problem, problem.reference, program)
             references += [reference] if fits([reference]) else []
     if not kept:
-        raise SelfshotError(
+        raise TooFewSolved(
             f"The model solved none of the {len(generated)} input problems, or none briefly enough to show: "
             "raise `quota`, `samples` or `input_size`, or use a stronger model."
         )

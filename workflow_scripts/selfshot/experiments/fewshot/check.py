@@ -8,11 +8,11 @@ from statistics import fmean
 
 from selfshot.experiments.estimate import Work
 from selfshot.experiments.fewshot.decodings import bare_strategies
-from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY
+from selfshot.experiments.fewshot.held_out import BASELINES, PRIMARY
 from selfshot.experiments.fewshot.scoring import PromptsPlan, ScoringPlan
 from selfshot.experiments.fewshot.settings import GivenPrompts
 from selfshot.experiments.fewshot.split import MIN_INPUT, STRIDE
-from selfshot.experiments.fewshot.stages import FewShotPlan
+from selfshot.experiments.fewshot.stages import FewShotPlan, offered
 from selfshot.experiments.probe import Probe, example_lines, sample_length, typical
 from selfshot.models.requests import Decoding, Request
 from selfshot.problems import Problem, Task
@@ -35,11 +35,15 @@ def check(run: Run) -> Iterator[str]:
 
 def check_search(plan: FewShotPlan, *, extended: bool = False) -> Iterator[str]:
     tasks, problems = yield from _posed(plan)
-    plan.enough.check([task.task_id for task in tasks])
+    own = offered(tasks, plan.official)
+    plan.enough.check([task.task_id for task in (tasks if plan.listed else own)])
+    tried = len(own)
+    if plan.official:
+        yield f"Splits: {tried} problems of {plan.source} to choose on, and {len(tasks) - tried} to test on."
     unknown = plan.strategies and not plan.split_rule.given
     shares = {" if a quarter are solved": 0.25, " if all are solved": 1.0} if unknown else {"": 1.0}
     cases = {
-        case: requests(plan, len(tasks), round(share * len(tasks)), extended=extended)
+        case: requests(plan, tried, round(share * tried), len(tasks) - tried, extended=extended)
         for case, share in shares.items()
     }
     longest = _after_demonstrations(plan, tasks, problems)
@@ -120,21 +124,29 @@ def _after_demonstrations(
     return replace(request, name=f"{longest.task_id} after two long demonstrations")
 
 
-def requests(plan: FewShotPlan, problems: int, solved: int, *, extended: bool = False) -> Counter[Decoding]:
-    """The most that the target computes if abridging keeps `solved` problems, by decoding."""
+def requests(
+    plan: FewShotPlan, problems: int, solved: int, apart: int = 0, *, extended: bool = False
+) -> Counter[Decoding]:
+    """The most that the target computes if abridging keeps `solved` of `problems`, by decoding.
+
+    `apart` counts the problems of a test split, which are not among those.
+    """
     if plan.split_rule.given:
         inputs, held_out = len(plan.split_rule.given.input), len(plan.split_rule.given.held_out)
     else:
         inputs = plan.split_rule.size or max(MIN_INPUT, math.ceil(solved / STRIDE))
-        held_out = max(solved - inputs, 1)
+        held_out = apart or max(solved - inputs, 1)
+    tested = apart or problems - inputs
     # Without a prompt, the store answers whatever an earlier stage has asked.
     count = Counter({plan.generating: inputs})
-    count |= Counter(dict.fromkeys([*plan.strategies, plan.testing], problems))
+    count |= Counter(dict.fromkeys(plan.strategies, problems))
+    count |= Counter({plan.testing: inputs if apart else problems})
+    count[plan.testing] += apart
     candidates = 1 if plan.generating.method == "greedy" else plan.rule.count
-    matrix = (candidates + 1) * inputs * (inputs - 1)  # with the reference solutions
-    count[plan.testing] += matrix + (problems - inputs) + (len(PAPER) - len(PRIMARY)) * held_out
+    matrix = (candidates + plan.with_references) * inputs * (inputs - 1)
+    count[plan.testing] += matrix + tested + len(plan.rivals) * held_out
     if extended:  # the worst prompt meets the problems that abridging dropped, too
-        count[plan.testing] += len(BASELINES) * held_out + max(problems - inputs - held_out, 0)
-        count.update(dict.fromkeys(plan.transfer, len(PRIMARY) * (problems - inputs)))
+        count[plan.testing] += len(BASELINES) * held_out + max(tested - held_out, 0)
+        count.update(dict.fromkeys(plan.transfer, len(PRIMARY) * tested))
         count.update(dict.fromkeys(bare_strategies(plan.strategies), problems))
     return count

@@ -38,7 +38,8 @@ def strategies(
         return []
     budget = replace(generating, quota=settings.abridge_quota, distance=settings.abridge_distance)
     first = fitted(budget, capabilities)
-    return [first, replace(first, method="sampling", seed=seed)] if first.method == "hpb" else [first]
+    both = first.method == "hpb" and settings.abridge_sampling
+    return [first, replace(first, method="sampling", seed=seed)] if both else [first]
 
 
 def bare_strategies(abridging: list[Decoding]) -> list[Decoding]:

@@ -28,7 +28,7 @@ from selfshot.analysis.figures import (
     forest,
     legend_above,
 )
-from selfshot.analysis.metrics import FORWARD_PASSES, PASS_1, PASS_ANY
+from selfshot.analysis.metrics import BY_NAME, FORWARD_PASSES, PASS_1, PASS_ANY
 from selfshot.analysis.statistics import resampled_band
 from selfshot.evaluation.record import Arm
 from selfshot.experiments.fewshot.candidates import short_names
@@ -164,14 +164,14 @@ def ablation(selection: Selection) -> Chart:
         axes.scatter(xs, ys, s=DOT * shares, color=BLUE, alpha=0.45, linewidths=0)
         axes.plot(list(won), list(map(fmean, won.values())), color=ORANGE, label="mean of the chosen")
         if selection.no_prompt:
-            plain = selection.no_prompt.metrics[PASS_1.name]
+            plain = selection.no_prompt.metrics[selection.metric]
             axes.axhline(
                 plain, color=GREY, linestyle="--", linewidth=0.8, label=selection.called(selection.no_prompt)
             )
             axes.plot(0, plain, "o", color=GREY)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.margins(0.08)
-        axes.set(xlabel="input problems, N", ylabel="pass@1 on the whole input set")
+        axes.set(xlabel="input problems, N", ylabel=f"{selection.metric} on the whole input set")
         for share in (1, 0.1):
             label = f"chosen by {share:.0%} of subsets"
             axes.scatter([], [], s=DOT * share, color=BLUE, alpha=0.45, linewidths=0, label=label)
@@ -183,13 +183,13 @@ def ablation(selection: Selection) -> Chart:
 
 def heatmap(selection: Selection) -> Chart:
     entries = [*selection.ranking, *([selection.no_prompt] if selection.no_prompt else [])]
-    cells = [{score.task_id: PASS_1(score) for score in entry.scores} for entry in entries]
+    cells = [{s.task_id: BY_NAME[selection.metric](s) for s in entry.scores} for entry in entries]
     matrix = np.array([[cell.get(task_id, np.nan) for cell in cells] for task_id in selection.input])
 
     def draw(axes: Axes) -> None:
         palette = colormaps["viridis"].with_extremes(bad="white")
         image = axes.pcolormesh(matrix, cmap=palette, vmin=0, vmax=np.nan_to_num(matrix).max() or 1)
-        axes.figure.colorbar(image, ax=axes, label="pass@1", pad=0.02, aspect=12)
+        axes.figure.colorbar(image, ax=axes, label=selection.metric, pad=0.02, aspect=12)
         if len(entries) <= MOST_LABELS:
             names = distinct_labels(list(map(selection.called, entries)), 14)
             axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=90, size=6)
@@ -234,7 +234,8 @@ def discovery(arms: Sequence[Arm], unit: str = "forward passes") -> Chart:
         legend_above(axes)
 
     caption = (
-        f"Correct samples against {unit}, on all problems. A band is a mean's 95% interval over problems."
+        f"Correct samples against {unit}, on all that abridging tried. "
+        "A band is a mean's 95% interval over problems."
     )
     return Chart("discovery", caption, draw)
 

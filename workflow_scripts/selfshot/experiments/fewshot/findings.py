@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from selfshot.analysis import cut_off, words
-from selfshot.analysis.metrics import CORRECT, DISTINCT_CORRECT, PASS_1, STRICT_PASS_1, Metric
+from selfshot.analysis.metrics import BY_NAME, CORRECT, DISTINCT_CORRECT, PASS_1, STRICT_PASS_1, Metric
 from selfshot.analysis.statistics import Comparison, compare_scores
 from selfshot.analysis.tables import COMPARISON_COLUMNS, Cell, Table, comparison_cells
 from selfshot.evaluation.record import Arm
@@ -84,6 +84,8 @@ def _pairs(experiment: Experiment) -> list[tuple[Kind, Arm, Arm, Metric]]:
             pairs.append(("primary" if arm is best else "prompt", arm, baseline, PASS_1))
         elif (against := experiment.arm(baseline.role, arm.decoding)) and against is not arm:
             pairs.append(("transfer", arm, against, PASS_1))
+    if best and experiment.selection and experiment.selection.metric != PASS_1.name:
+        pairs.append(("selection", best, baseline, BY_NAME[experiment.selection.metric]))
     rivals: tuple[Role, ...] = ("reference", "first", "random")
     pairs += [("selection", best, rival, PASS_1) for rival in map(experiment.arm, rivals) if best and rival]
     match experiment.strategies:

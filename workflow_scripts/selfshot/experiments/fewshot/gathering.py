@@ -1,5 +1,7 @@
 """The last stages: from the finished trials to one Experiment, its report, and the prompt that won."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,8 +28,8 @@ from selfshot.experiments.fewshot.record import (
 from selfshot.experiments.fewshot.split import Split
 from selfshot.files import write_json, write_text
 from selfshot.models.requests import Decoding
-from selfshot.problems import Task
-from selfshot.workflow.run import ProblemSet
+from selfshot.problems import Problem, Task
+from selfshot.workflow.run import ProblemSource
 
 TABLES = (
     *("strategies", "strategies_abridged", "efficiency", "candidates", "input_set", "ranking"),
@@ -45,7 +47,7 @@ EXTENDED_FILES = result_files([*TABLES, "transfer"], FIGURES, ["baseline", "best
 
 def render(
     folder: Path,
-    problems: ProblemSet,
+    problems: ProblemSource,
     showing: Showing,
     strategies: list[Decoding],
     transfer: list[Decoding],
@@ -96,8 +98,9 @@ def render(
     if selection.adaptive:  # halving keeps no trials, but a candidate's last round includes its earlier ones
         halved = (Cost(s.prompt_tokens, s.forward_passes) for e in selection.ranking for s in e.scores)
         spent = Cost.total([spent, *halved])
-    completed = provenance.completed(problems.load(), task_ids)
-    recommended = publish(Experiment(target, completed, *found, spent=spent), folder)
+    known = problems.load()
+    completed, caveats = provenance.completed(known, task_ids), _mixed_splits(arms[0], known)
+    recommended = publish(Experiment(target, completed, *found, caveats=caveats, spent=spent), folder)
     if not extra:
         sets = Split(selection.input, selection.held_out, selection.abridged)
         template, name = style.template(shown_by["best"]), selection.ranking[0].name
@@ -105,3 +108,15 @@ def render(
         write_text(folder / "prompt.txt", template.text)
         write_json(folder / "prompt.json", replace(deployed, recommended=recommended))
         write_json(folder / "split.json", sets)
+
+
+def _mixed_splits(baseline: Arm, problems: Mapping[str, Problem]) -> tuple[str, ...]:
+    counts = Counter(problems[score.task_id].split for score in baseline.scores)
+    others = [f"{count} of {name}" for name, count in counts.items() if name not in (None, "test")]
+    if not (counts["test"] and others):
+        return ()
+    return (
+        f"These are not scores on the benchmark's test split: with {counts['test']} of its problems, they "
+        f"count {', '.join(others)}. To test on it alone, set `input_split=train`, or give a `split` "
+        "whose `abridged` is false.",
+    )

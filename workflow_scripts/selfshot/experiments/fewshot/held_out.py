@@ -19,7 +19,7 @@ PRIMARY: tuple[Role, ...] = ("none", "best")
 BASELINES: tuple[Role, ...] = ("first", "random")
 
 
-def name_finalists(pool: Pool, ranking: Sequence[Entry]) -> Finalists:
+def name_finalists(pool: Pool, ranking: Sequence[Entry], rivals: Sequence[Role] = PAPER) -> Finalists:
     """A role is missing where nothing can play it, such as the second best of one candidate."""
     by_name = {shot.name: shot for shot in pool.candidates}
     best, *rest = (by_name[entry.name] for entry in ranking)
@@ -33,7 +33,8 @@ def name_finalists(pool: Pool, ranking: Sequence[Entry]) -> Finalists:
         "first": (pool.first,),
         "random": (pool.random,),
     }
-    return {"none": (), **{role: shown for role, shown in shown_by.items() if shown}}
+    wanted = {*PRIMARY, *BASELINES, *rivals}
+    return {"none": (), **{role: shown for role, shown in shown_by.items() if shown and role in wanted}}
 
 
 def trials(
@@ -46,12 +47,11 @@ def trials(
     *,
     dropped: bool = False,
 ) -> list[Assignment]:
-    """The held-out set flatters no prompt, which chose it, so the primary pair meets all other problems.
+    """The primary pair meets every problem that the split tests, and the other roles the held-out ones.
 
-    With `dropped`, the roles meet those other problems alone, which completes their held-out scores.
+    With `dropped`, the roles meet the problems that abridging dropped, which completes their held-out scores.
     """
-    seen = {task.statement for task in split.inputs(tasks)}  # contests repeat a problem under other names
-    outside, kept = [task for task in tasks if task.statement not in seen], set(split.held_out)
+    outside, kept = split.tested(tasks), set(split.held_out)
     held_out = [task for task in outside if task.task_id in kept]
     if not held_out:
         raise SelfshotError("Every held-out problem repeats an input problem: add problems that differ.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from selfshot.analysis.metrics import METRICS, PASS_1, Metric
+from selfshot.analysis.metrics import BY_NAME, PASS_1, Metric
 from selfshot.evaluation.solving import Assignment
 from selfshot.evaluation.trials import Judged, Score
 from selfshot.experiments.fewshot.halving import successive_halving
@@ -70,7 +70,7 @@ def entries(
     """Lines for `prompts`, None being no prompt. Only `candidates` enter the imputed cells."""
     named = [(shot.name, shot.task_id, shot.text) if shot else (NO_PROMPT, None, "") for shot in prompts]
     rows, basis = [scores[name] for name, _, _ in named], [scores[shot.name] for shot in candidates]
-    means = {m.name: imputed_means(matrix(rows, inputs, m), matrix(basis, inputs, m)) for m in METRICS}
+    means = {n: imputed_means(matrix(rows, inputs, m), matrix(basis, inputs, m)) for n, m in BY_NAME.items()}
     place = {task: i for i, task in enumerate(inputs)}
     return [
         Entry(
@@ -85,9 +85,11 @@ def entries(
     ]
 
 
-def rank(candidates: Sequence[Demonstration], scores: Scores, inputs: Sequence[str]) -> list[Entry]:
-    """Best first by pass@1; ties go to the earlier."""
-    return sorted(entries(candidates, candidates, scores, inputs), key=lambda e: -e.metrics[PASS_1.name])
+def rank(
+    candidates: Sequence[Demonstration], scores: Scores, inputs: Sequence[str], metric: str = PASS_1.name
+) -> list[Entry]:
+    """Best first; ties go to the earlier."""
+    return sorted(entries(candidates, candidates, scores, inputs), key=lambda e: -e.metrics[metric])
 
 
 def rank_adaptively(
@@ -95,6 +97,7 @@ def rank_adaptively(
     inputs: Sequence[str],
     decoding: Decoding,
     evaluate: Callable[[Sequence[Demonstration], Decoding], Scores],
+    metric: str = PASS_1.name,
 ) -> list[Entry]:
     """Successive halving. Each entry holds the scores of the last round that its candidate reached."""
     latest: dict[str, Sequence[Score]] = {}
@@ -103,7 +106,7 @@ def rank_adaptively(
         cheaper = replace(decoding, samples=budget) if decoding.samples else replace(decoding, quota=budget)
         lines = entries(survivors, survivors, evaluate(survivors, cheaper), inputs)
         latest.update((line.name, line.scores) for line in lines)
-        return [line.metrics[PASS_1.name] for line in lines]
+        return [line.metrics[metric] for line in lines]
 
     ranked = successive_halving(candidates, decoding.samples or decoding.quota, score)
     # The last survivors may all come from one problem, whose column only the others can fill.

@@ -46,7 +46,7 @@ class Entry:
     task_id: str | None  # the problem that it solves; None for no prompt
     code: str
     scores: tuple[Score, ...]  # on the other input problems, at the last quota that it was given
-    metrics: dict[str, float]  # by name, for each of METRICS: the mean with its own problem's cell imputed
+    metrics: dict[str, float]  # by name, for each metric: the mean with its own problem's cell imputed
     order: int = 0  # a candidate's place before ranking; ties go to the lower
 
     @property
@@ -70,6 +70,8 @@ class Selection(InputSet, frozen=True):
     ablation: tuple[Ablation, ...] = ()
     adaptive: bool = False  # successive halving: the losers were scored at smaller quotas
     alias: str = ""  # the baseline's
+    metric: str = PASS_1.name  # that ranked them
+    source: str = ""  # the benchmark's split that the input set came from, if it has one to itself
 
     def called(self, entry: Entry) -> str:
         return (entry.task_id is None and self.alias) or entry.name
@@ -77,16 +79,16 @@ class Selection(InputSet, frozen=True):
     @property
     def leaders(self) -> list[Entry]:
         """The winner, and those that tied with it."""
-        top = self.ranking[0].metrics[PASS_1.name]
-        return list(takewhile(lambda entry: entry.metrics[PASS_1.name] == top, self.ranking))
+        top = self.ranking[0].metrics[self.metric]
+        return list(takewhile(lambda entry: entry.metrics[self.metric] == top, self.ranking))
 
     @property
     def no_prompt(self) -> Entry | None:
         return next((entry for entry in self.unranked if entry.task_id is None), None)
 
     def winners(self, ablation: Ablation) -> list[float]:
-        """The pass@1, on the whole input set, of each subset's winner, which may be no prompt."""
-        quality = {entry.name: entry.metrics[PASS_1.name] for entry in (*self.ranking, *self.unranked)}
+        """The score, on the whole input set, of each subset's winner, which may be no prompt."""
+        quality = {entry.name: entry.metrics[self.metric] for entry in (*self.ranking, *self.unranked)}
         return [quality[name] for name, wins in ablation.winners.items() for _ in range(wins)]
 
 

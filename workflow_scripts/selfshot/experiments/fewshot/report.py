@@ -70,9 +70,15 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
     advice = "" if _is_recommended(primary) else "Keep your current prompt. "
     answer: list[Block] = [
         advice + words.sentence(f"Prompt {best.name}", primary.against.called, c),
-        f"{_standing(selection)} was tested on all the others "
+        f"{_standing(selection)} was tested on {_tested_on(selection)} "
         f"({decoding}): better on {c.better}, worse on {c.worse}, "
         f"the same on {c.problems - c.better - c.worse}." + (f" {WEIGHTED_NOTE}" if c.weighted else ""),
+        *(
+            words.sentence("By the metric that chose it, it", f.against.called, f.comparison, f.metric.name)
+            for f in found
+            if f.kind == "selection" and f.against is primary.against
+        ),
+        *experiment.caveats,
         figures.headline(found),
         *([choosing_report.sentences(experiment.choosing)] if experiment.choosing else []),
         figures.paired(primary),
@@ -97,7 +103,10 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
         tree(experiment.tree),
     ]
     listings = [
-        Listing(f"{rank}. {entry.name}: pass@1 {entry.metrics[PASS_1.name]:.4f}", entry.program.strip("\n"))
+        Listing(
+            f"{rank}. {entry.name}: {selection.metric} {entry.metrics[selection.metric]:.4f}",
+            entry.program.strip("\n"),
+        )
         for rank, entry in enumerate(selection.ranking, 1)
     ]
     return answer, [
@@ -113,9 +122,16 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
 def _standing(selection: Selection) -> str:
     candidates, tied = words.count(len(selection.ranking), "candidate"), len(selection.leaders)
     inputs = words.count(len(selection.input), "input problem")
+    inputs += f" of the {selection.source} split" if selection.source else ""
     if tied == 1:
         return f"It came first of {candidates} on {inputs}, and"
     return f"On {inputs}, {tied} of {candidates} tied for first place. It was the earliest of them, and"
+
+
+def _tested_on(selection: Selection) -> str:
+    if selection.abridged:
+        return "all the others"
+    return "the test problems alone" if selection.source else "the held-out problems"
 
 
 def _urgency(finding: Finding) -> tuple[int, bool]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from selfshot.errors import SelfshotError
+from selfshot.errors import SelfshotError, TooFewSolved
 from selfshot.files import FORMAT_VERSION, require_version
 from selfshot.problems import Task
 
@@ -27,6 +27,12 @@ class Split:
         by_id = {task.task_id: task for task in tasks}
         return [by_id[task_id] for task_id in self.input]
 
+    def tested(self, tasks: Sequence[Task]) -> list[Task]:
+        """Abridging's held-out set flatters no prompt, so the problems that it dropped are tested too."""
+        seen = {task.statement for task in self.inputs(tasks)}  # contests repeat a problem under other names
+        kept = set(self.held_out)
+        return [t for t in tasks if t.statement not in seen and (self.abridged or t.task_id in kept)]
+
 
 @dataclass(frozen=True)
 class _Written:
@@ -41,16 +47,26 @@ class SplitRule:
     given: Split | None
     size: int | None = None
     seed: int | None = None
+    spare: int = 1  # problems that the input set must leave; none where another split is tested
 
-    def split(self, task_ids: Sequence[str], unsolved: Collection[str] | None) -> Split:
-        self.require_enough(task_ids)
-        pool = [task for task in task_ids if task not in (unsolved or ())]
-        return self.given or choose(pool, self.size, self.seed, abridged=unsolved is not None)
+    def split(
+        self, task_ids: Sequence[str], unsolved: Collection[str] | None, tested: Sequence[str] = ()
+    ) -> Split:
+        """With `tested`, those are held out, solved or not, and the input set comes from the others."""
+        if self.given:
+            self.require_enough(task_ids)
+            return self.given
+        apart = set(tested)
+        offered = [task for task in task_ids if task not in apart]
+        self.require_enough(offered)
+        pool = [task for task in offered if task not in (unsolved or ())]
+        chosen = choose(pool, self.size, self.seed, abridged=unsolved is not None, spare=self.spare)
+        return Split(chosen.input, tuple(tested)) if tested else chosen
 
     def require_enough(self, task_ids: Sequence[str]) -> None:
         """Refuse a split that could not be made even if every problem were solved."""
         if self.given is None:
-            choose(task_ids, self.size, None, abridged=False)
+            choose(task_ids, self.size, None, abridged=False, spare=self.spare)
         elif unknown := sorted({*self.given.input, *self.given.held_out} - set(task_ids)):
             raise SelfshotError(
                 f"`split` lists {unknown[0]}, which is not among this run's problems: "
@@ -58,16 +74,18 @@ class SplitRule:
             )
 
 
-def choose(pool: Sequence[str], size: int | None, seed: int | None, *, abridged: bool) -> Split:
+def choose(
+    pool: Sequence[str], size: int | None, seed: int | None, *, abridged: bool, spare: int = 1
+) -> Split:
     """Take every fifth problem; or `size` of them, evenly spaced; or with a seed, as many at random."""
-    needed = size + 1 if size else STRIDE * (MIN_INPUT - 1) + 1
+    needed = size + spare if size else STRIDE * (MIN_INPUT - 1) + 1
     if len(pool) < needed:
         cause, remedy = (
             ("were solved", "raise `abridge_quota` or `limit`, use a stronger model, set `abridge=false`,")
             if abridged
             else ("were given", "add problems")
         )
-        raise SelfshotError(
+        raise (TooFewSolved if abridged else SelfshotError)(
             f"Too few problems to split: {len(pool)} {cause} and {needed} are needed, "
             f"so {remedy} or set a smaller `input_size` (at least {MIN_INPUT})."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from selfshot.analysis.metrics import BY_NAME
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.record import by_recipe
 from selfshot.evaluation.solving import Assignment, solve
@@ -13,16 +14,17 @@ from selfshot.experiments.fewshot.candidates import Pool, Rule, Showing, choose_
 from selfshot.experiments.fewshot.choosing import choose
 from selfshot.experiments.fewshot.decodings import bare_strategies, decoded, fitted, label, strategies
 from selfshot.experiments.fewshot.held_out import BASELINES, PAPER, PRIMARY, Finalists, name_finalists, trials
+from selfshot.experiments.fewshot.official import OfficialSplits
 from selfshot.experiments.fewshot.record import Ablation, Choosing, Limb, Selection, Trace
-from selfshot.experiments.fewshot.settings import Extended, FewShot, Generation
+from selfshot.experiments.fewshot.settings import Extended, FewShot, Generation, Rival
 from selfshot.experiments.fewshot.split import Split, SplitRule, parse
-from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
+from selfshot.experiments.preflight import Broken, Screened, Screening, fitting, preflight
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
 from selfshot.problems import Task
 from selfshot.solvers.prompts import Demonstration, Style
 from selfshot.workflow.publication import ReportStage
-from selfshot.workflow.run import JudgeSetup, ProblemSet, Run
+from selfshot.workflow.run import JudgeSetup, ProblemSource, Run
 from selfshot.workflow.stage import Precondition, Stage, TrialStage
 
 SHORT_RUN = 64  # problems of HumanEval under `limit: auto`
@@ -35,15 +37,28 @@ class FewShotPlan(Screened):
         settings, decoding, can = run.settings(FewShot), run.settings(Decoding), run.backend.capabilities
         generation, extended = run.settings(Generation), run.settings(Extended)
         self.style, self.testing, self.seed = run.settings(Style).used, fitted(decoding, can), decoding.seed
+        method, quota = generation.generate_decoding, generation.generate_quota
         self.generating = fitted(
-            replace(decoding, method=generation.generate_decoding or decoding.method), can
+            replace(decoding, method=method or decoding.method, quota=quota or decoding.quota), can
         )
+        self.official = OfficialSplits.of(run, SHORT_RUN)
+        self.source = self.official.name if self.official else ""
+        if self.official:
+            self.problems, self.limit = self.official, None
+            self.broken = Stage(self, preflight, "preflight_splits")
         self.strategies = strategies(self.generating, settings, decoding.seed, can)
         self.showing = Showing(self.backend, self.style, decoding.max_tokens)
         given = parse(run.text(settings.split), settings.split) if settings.split else None
-        self.split_rule = (
-            SplitRule(given) if given else SplitRule(None, settings.input_size, settings.split_seed)
-        )
+        drawn = SplitRule(None, settings.input_size, settings.split_seed, spare=int(not self.official))
+        self.split_rule = SplitRule(given) if given else drawn
+        self.listed = frozenset(given.input + given.held_out if given and not given.abridged else ())
+        if self.official and given and given.abridged:
+            raise SelfshotError(
+                f"{settings.split} was abridged, so it tests every other problem: leave out `split` or "
+                "`input_split`."
+            )
+        self.metric, self.rivals = settings.selection_metric, sorted(set(settings.rivals))
+        self.with_references = "reference" in self.rivals
         self.enough = Precondition(self.split_rule.require_enough)
         self.rule = Rule(settings.candidates, settings.candidate_rule, decoding.seed)
         self.adaptive = settings.selection == "halving"
@@ -57,7 +72,7 @@ class FewShotPlan(Screened):
 
         self.tasks = Stage(self, fit)
         self.abridged = TrialStage(self, abridge) if settings.abridge else None
-        searched = settings.abridge and self.strategies[0].method == "hpb"
+        searched = settings.abridge and self.strategies[0].method == "hpb" and not self.official
         self.choosing = Stage(self, by_examples) if searched else None
         self.sets = Stage(self, split)
         self.generated = TrialStage(self, generate)
@@ -84,32 +99,50 @@ class FewShotPlan(Screened):
 
 
 def fit(
-    problems: ProblemSet, broken: list[Broken], screening: Screening, limit: int | None, showing: Showing
+    problems: ProblemSource,
+    broken: list[Broken],
+    screening: Screening,
+    limit: int | None,
+    listed: frozenset[str],
+    showing: Showing,
 ) -> list[Task]:
     """Checking that each problem fits the model's context after a demonstration.
 
     The demonstration tried is of middling length. Longer ones that do not fit are no candidates.
     """
     tasks = screening.usable(problems, broken, limit)
+    if listed:  # a stranger among them is refused by name with the split
+        tasks = [task for task in tasks if task.task_id in listed] or tasks
     middling = sorted(tasks, key=lambda task: len(task.prompt))[(len(tasks) - 1) // 2]
     shown = [showing.style.demonstration("", middling, "", middling.stub)]
     allowance = min(SOLUTION_TOKENS, showing.max_tokens)
     return fitting(showing.backend, tasks, screening, lambda task: [showing.request(shown, task)], allowance)
 
 
+def offered(tasks: Sequence[Task], official: OfficialSplits | None) -> list[Task]:
+    """The problems that may enter the input set."""
+    return [task for task in tasks if not official or task.task_id in official.training]
+
+
 def abridge(
-    tasks: list[Task], style: Style, strategies: list[Decoding], enough: Precondition
+    tasks: list[Task],
+    official: OfficialSplits | None,
+    listed: frozenset[str],
+    style: Style,
+    strategies: list[Decoding],
+    enough: Precondition,
 ) -> list[Assignment]:
     """Abridging: trying every problem without a prompt."""
-    enough.check([task.task_id for task in tasks])
-    return [pair for decoding in strategies for pair in decoded("none", style.template(), decoding, tasks)]
+    tried = offered(tasks, official)
+    enough.check([task.task_id for task in (tasks if listed else tried)])
+    return [pair for decoding in strategies for pair in decoded("none", style.template(), decoding, tried)]
 
 
 def by_examples(
     tasks: list[Task],
     abridged: list[Judged],
     strategies: list[Decoding],
-    problems: ProblemSet,
+    problems: ProblemSource,
     backend: Backend,
     judge: JudgeSetup,
 ) -> Choosing:
@@ -120,10 +153,16 @@ def by_examples(
         return choose(searches, hpb, problems.load(), backend, opened)
 
 
-def split(tasks: list[Task], abridged: list[Judged] | None, split_rule: SplitRule) -> Split:
+def split(
+    tasks: list[Task], official: OfficialSplits | None, abridged: list[Judged] | None, split_rule: SplitRule
+) -> Split:
     """Splitting the problems."""
     unsolved = None if abridged is None else {j.trial.task_id for j in abridged if not j.score.correct}
-    return split_rule.split([task.task_id for task in tasks], unsolved)
+    task_ids = [task.task_id for task in tasks]
+    tested = [task for task in task_ids if task not in official.training] if official else []
+    if official and not tested:
+        raise SelfshotError("No test problem is left: turn off `skip_broken` or `skip_unfit`, or add some.")
+    return split_rule.split(task_ids, unsolved, tested)
 
 
 def generate(tasks: list[Task], sets: Split, style: Style, generating: Decoding) -> list[Assignment]:
@@ -134,7 +173,7 @@ def generate(tasks: list[Task], sets: Split, style: Style, generating: Decoding)
 def select(
     generated: list[Judged],
     tasks: list[Task],
-    problems: ProblemSet,
+    problems: ProblemSource,
     broken: list[Broken],
     showing: Showing,
     rule: Rule,
@@ -147,10 +186,16 @@ def select(
 
 
 def evaluate(
-    tasks: list[Task], sets: Split, pool: Pool, style: Style, testing: Decoding, adaptive: bool
+    tasks: list[Task],
+    sets: Split,
+    pool: Pool,
+    style: Style,
+    testing: Decoding,
+    adaptive: bool,
+    with_references: bool,
 ) -> list[Assignment]:
     """Evaluating each prompt on the other input problems."""
-    prompts = (*(() if adaptive else pool.candidates), *pool.references, None)
+    prompts = (*(() if adaptive else pool.candidates), *(pool.references if with_references else ()), None)
     return ranking.pairwise(prompts, sets.inputs(tasks), style, testing)
 
 
@@ -162,7 +207,9 @@ def rank(
     testing: Decoding,
     adaptive: bool,
     judge: JudgeSetup,
-    problems: ProblemSet,
+    problems: ProblemSource,
+    metric: str,
+    source: str,
 ) -> Selection:
     """Ranking the candidates."""
     scores = ranking.by_label(evaluated)
@@ -177,18 +224,22 @@ def rank(
                 )
                 return ranking.by_label(validate(opened, known, solved))
 
-        ranked = ranking.rank_adaptively(pool.candidates, sets.input, testing, score)
+        ranked = ranking.rank_adaptively(pool.candidates, sets.input, testing, score, metric)
         scores |= {entry.name: list(entry.scores) for entry in ranked}
     else:
-        ranked = ranking.rank(pool.candidates, scores, sets.input)
-    unranked = ranking.entries([None, *pool.references], pool.candidates, scores, sets.input)
+        ranked = ranking.rank(pool.candidates, scores, sets.input, metric)
+    references = [shot for shot in pool.references if shot.name in scores]
+    unranked = ranking.entries([None, *references], pool.candidates, scores, sets.input)
     found = (testing, pool.generation, tuple(ranked), tuple(unranked))
-    return Selection(sets.input, sets.held_out, sets.abridged, *found, adaptive=adaptive)
+    return Selection(
+        sets.input, sets.held_out, sets.abridged, *found, adaptive=adaptive, metric=metric, source=source
+    )
 
 
 def ablation(selection: Selection, seed: int) -> list[Ablation]:
     """Ranking again on subsets of the input set."""
-    return [] if selection.adaptive else ablate(selection.ranking, selection.input, seed)
+    metric = BY_NAME[selection.metric]
+    return [] if selection.adaptive else ablate(selection.ranking, selection.input, seed, metric)
 
 
 def tree(generated: list[Judged], selection: Selection, backend: Backend) -> list[Trace]:
@@ -204,10 +255,13 @@ def tree(generated: list[Judged], selection: Selection, backend: Backend) -> lis
     return [Trace(found.trial.task_id, tuple(limbs))]
 
 
-def finalists(pool: Pool, selection: Selection, tasks: list[Task], showing: Showing) -> Finalists:
+def finalists(
+    pool: Pool, selection: Selection, tasks: list[Task], showing: Showing, rivals: list[Rival]
+) -> Finalists:
     """Naming the finalists."""
     fits = showing.before([task for task in tasks if task.task_id in selection.held_out])
-    return {role: shown for role, shown in name_finalists(pool, selection.ranking).items() if fits(shown)}
+    named = name_finalists(pool, selection.ranking, rivals)
+    return {role: shown for role, shown in named.items() if fits(shown)}
 
 
 def held_out(
@@ -225,13 +279,14 @@ def extras(
     testing: Decoding,
     transfer: list[Decoding],
     strategies: list[Decoding],
+    official: OfficialSplits | None,
     tested: list[Judged],  # only to come after it: it has the same contexts, which take one writer at a time
 ) -> list[Assignment]:
     """Trying other strategies, baselines and decodings."""
     common = (shown_by, sets, tasks, style)
     pairs = trials(BASELINES, *common, testing) + trials(["worst"], *common, testing, dropped=True)
     pairs += [pair for other in transfer for pair in trials(PRIMARY, *common, other)]
-    bare = style.bare.template()
+    bare, tried = style.bare.template(), offered(tasks, official)
     return pairs + [
-        pair for other in bare_strategies(strategies) for pair in decoded("bare", bare, other, tasks)
+        pair for other in bare_strategies(strategies) for pair in decoded("bare", bare, other, tried)
     ]

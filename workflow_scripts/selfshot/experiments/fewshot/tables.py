@@ -38,13 +38,15 @@ def _strategies(
 def strategies(arms: Sequence[Arm], selection: Selection) -> list[Table]:
     accuracy = (*m.METRICS, *_FAIRNESS)
     cost = (m.PASS_1, *m.METRICS[-2:], m.CORRECT, *_FAIRNESS, m.UNFINISHED, m.FORWARD_PASSES)
-    held_out = selection.held_out
+    tried, kept, on = (
+        (f"the {selection.source} split", "the input set", selection.input)
+        if selection.source
+        else ("all problems", "the held-out problems", selection.held_out)
+    )
     return [
-        _strategies("strategies", "Search strategies on all problems.", arms, accuracy),
-        _strategies(
-            "strategies_abridged", "Search strategies on the held-out problems.", arms, accuracy, held_out
-        ),
-        _strategies("efficiency", "Token efficiency on the held-out problems.", arms[:2], cost, held_out),
+        _strategies("strategies", f"Search strategies on {tried}.", arms, accuracy),
+        _strategies("strategies_abridged", f"Search strategies on {kept}.", arms, accuracy, on),
+        _strategies("efficiency", f"Token efficiency on {kept}.", arms[:2], cost, on),
     ]
 
 
@@ -61,11 +63,12 @@ def candidates(selection: Selection) -> Table:
 
 def _ranked(name: str, caption: str, selection: Selection, entries: Sequence[Entry]) -> Table:
     rank = {entry.name: place for place, entry in enumerate(selection.ranking, 1)}
+    shown = {x.name: x for x in (*m.METRICS, m.BY_NAME[selection.metric])}
     rows: list[list[Cell]] = [
         [
             rank.get(entry.name),
             selection.called(entry),
-            *(Mean(entry.metrics[x.name], sum(map(x.short, entry.scores))) for x in m.METRICS),
+            *(Mean(entry.metrics[x.name], sum(map(x.short, entry.scores))) for x in shown.values()),
             sum(score.forward_passes for score in entry.scores),
         ]
         for entry in entries
@@ -74,9 +77,11 @@ def _ranked(name: str, caption: str, selection: Selection, entries: Sequence[Ent
         f"Under {selection.decoding}. A prompt's cell for its own problem is the other "
         "candidates' mean there. These scores chose the winner, so they overstate it. Ties go to the earlier."
     ]
+    if selection.metric != m.PASS_1.name:
+        remarks.append(f"Ranked by {selection.metric}.")
     if selection.adaptive:
         remarks.append("Successive halving stopped the lower ranks at smaller quotas.")
-    return Table(name, caption, ("rank", "prompt", *_NAMES, "forward passes"), rows, remarks)
+    return Table(name, caption, ("rank", "prompt", *shown, "forward passes"), rows, remarks)
 
 
 def input_set(selection: Selection) -> Table:
@@ -108,7 +113,7 @@ def held_out(experiment: Experiment, selection: Selection) -> Table:
 
 def ablation(selection: Selection) -> Table:
     rows: list[list[Cell]] = []
-    plain = selection.no_prompt.metrics[m.PASS_1.name] if selection.no_prompt else None
+    plain = selection.no_prompt.metrics[selection.metric] if selection.no_prompt else None
     for step in selection.ablation:
         won = selection.winners(step)
         best = step.winners.get(selection.ranking[0].name, 0) / len(won)
@@ -123,7 +128,8 @@ def ablation(selection: Selection) -> Table:
             "In-sample: each subset's winner is scored on the whole input set. N=0 is the baseline.",
             *([f"Subsets were sampled for N={sampled}."] if sampled else []),
         ]
-    columns = ("N", "subsets", "mean pass@1", "lowest", "highest", "chose the best", "below no prompt")
+    mean = f"mean {selection.metric}"
+    columns = ("N", "subsets", mean, "lowest", "highest", "chose the best", "below no prompt")
     return Table("ablation", "The prompt that smaller input sets would have chosen.", columns, rows, remarks)
 
 
