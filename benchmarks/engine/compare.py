@@ -70,7 +70,7 @@ def generate(settings, prompts, start, batch):
 
 
 def products(settings, _prompts, start):
-    """Every weight matrix times a batch of rows, and nothing else: the best of several batches and kernels."""
+    """Every weight matrix times a batch of rows, and nothing else: at the best batch and kernel."""
     import torch
     from transformers.pytorch_utils import Conv1D
 

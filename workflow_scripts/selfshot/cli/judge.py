@@ -19,7 +19,8 @@ from selfshot.errors import SelfshotError
 from selfshot.files import spooled
 from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.judge.unusable import Unusable, unusable_tests
-from selfshot.problems import Problem, ProblemSettings, load_problems
+from selfshot.problems import Problem, ProblemSettings
+from selfshot.problems.loading import read_problems
 from selfshot.problems.rows import long_integers
 from selfshot.problems.samples import Submission, read_submissions
 
@@ -31,7 +32,7 @@ _REMEDY = "correct them, or install what they need, or give --python or --import
 def main(arguments: Sequence[str]) -> None:
     options = _parser().parse_args(arguments)
     settings, source = JudgeSettings.of(vars(options)), ProblemSettings.of(vars(options))
-    problems = load_problems(source)
+    problems = read_problems(source)
     if options.references:
         references = _references(problems, source.problems)
         submissions, total, out = iter(references), len(references), options.out

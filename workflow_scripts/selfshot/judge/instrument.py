@@ -15,6 +15,8 @@ from selfshot.problems.replies.functions import scaffold
 from selfshot.problems.rows import long_integers
 from selfshot.problems.statements import joined
 
+_INERT = (ast.Constant, ast.expr_context)
+
 
 @dataclass(frozen=True)
 class Instrumented:
@@ -70,7 +72,7 @@ def _parsing() -> Iterator[None]:
 
 
 def _instrument(tree: ast.Module) -> Instrumented:
-    nodes = list(ast.walk(tree))
+    nodes = list(_nodes(tree))
     imports = tuple(_imports(tree))
     wildcards = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
     names = set(map(_name, nodes))
@@ -91,6 +93,15 @@ def _instrument(tree: ast.Module) -> Instrumented:
     left = tuple(name for name in functions if name.startswith("test") and name not in {*names, *uncalled})
     source = ast.unparse(_Rewriter().visit(tree))
     return Instrumented(source, imports, tuple(wildcards), checks, "check" in idle, uncalled, left)
+
+
+def _nodes(tree: ast.AST) -> Iterator[ast.AST]:
+    """`ast.walk` without the constants, which are most of a test."""
+    pending = [tree]
+    for node in pending:  # which grows
+        yield node
+        if not isinstance(node, ast.Name):
+            pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, _INERT)]
 
 
 def _imports(parent: ast.AST) -> Iterator[str]:
@@ -116,7 +127,7 @@ def _imports(parent: ast.AST) -> Iterator[str]:
 
 
 def _variables(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return {node.id for node in _nodes(tree) if isinstance(node, ast.Name)}
 
 
 def _name(node: ast.AST) -> str:
@@ -143,6 +154,8 @@ def _helper(method: str, *arguments: ast.expr) -> ast.Call:
 class _Rewriter(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> ast.AST:
         """Put a note before each statement that checks something or may call the program."""
+        if isinstance(node, _INERT):
+            return node
         simple = isinstance(node, ast.Expr | ast.Assign) and any(
             isinstance(n, ast.Call) for n in ast.walk(node)
         )

@@ -34,6 +34,12 @@ class NoSuchSplit(SelfshotError):
 
 def load_problems(settings: ProblemSettings) -> list[Problem]:
     """Read the problems in the order of their file, or of their folders' names."""
+    with long_integers():
+        return [replace(problem, examples=examples_of(problem.task)) for problem in read_problems(settings)]
+
+
+def read_problems(settings: ProblemSettings) -> list[Problem]:
+    """The same without the examples in their statements, which take most of the time to find."""
     window = Window(settings)
     with _reading(), long_integers():
         chosen = _of_split(_read(settings, window), settings)
@@ -43,7 +49,7 @@ def load_problems(settings: ProblemSettings) -> list[Problem]:
                 first, place = problems[problem.task_id]
                 remedy = "rename one of them" if first.split == problem.split else "choose a problem_split"
                 raise row.error(f'the id "{problem.task_id}" is already used at {place}; {remedy}')
-            problems[problem.task_id] = replace(problem, examples=examples_of(problem.task)), row.place
+            problems[problem.task_id] = problem, row.place
     if not problems and (settings.start_date or settings.end_date):
         raise window.empty()
     if not problems:

@@ -22,7 +22,7 @@ def resolve(settings: ModelSettings) -> ModelSettings:
     dtype = devices.best_dtype(device) if settings.dtype == "auto" else settings.dtype
     if dtype == "int8" and device != "cpu":
         raise SelfshotError(
-            "`dtype: int8` runs only on a CPU: set `device` to cpu, or serve a quantised model and set `base_url`."
+            "`dtype: int8` runs only on a CPU: set `device` to cpu, or serve the model and set `base_url`."
         )
     return replace(settings, device=device, dtype=dtype, revision=_revision(settings))
 

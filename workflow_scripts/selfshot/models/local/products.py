@@ -67,7 +67,7 @@ def _multiply(inputs: Any, panels: Any, out: Any) -> None:
 
 @compiled
 def _quantise(inputs: Any) -> Any:
-    """Each row as int16, with its scale: as fine as 16 bits allow, and no product with int8 overflows int32."""
+    """Each row as int16, with its scale: the finest at which no product with int8 can overflow int32."""
     rows, width = inputs.shape
     whole, scales = np.zeros((rows, width + width % 2), np.int16), np.empty(rows, np.float32)
     for row in range(rows):

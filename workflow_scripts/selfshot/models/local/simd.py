@@ -159,7 +159,7 @@ def mix(
     dim: Any,
     size: Any,
 ) -> Any:
-    """Write `group` heads to `out`: each a sum of the values at `path[i] + offset`, by its row of `weights`."""
+    """Write `group` heads to `out`: sums of the values at `path[i] + offset`, each by a row of `weights`."""
     heads, length, item = group.literal_value, dim.literal_value, size.literal_value
     width = math.gcd(length, LANES)
     stretch = max(SUMS // heads, 1) * width
