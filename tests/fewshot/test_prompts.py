@@ -32,6 +32,14 @@ def saved(template):
     return msgspec.json.encode(deployed).decode()
 
 
+def test_the_file_stops_as_most_inputs_do_and_has_the_stop_of_either_kind():
+    whole, template = replace(NEW, stop="fence"), one_shot(STYLE)
+    deployed = Deployed.of("1-1", template, BACKEND, GREEDY, [whole, SHOWN, RANKED_ON])
+    sent = {task.stop: request_body("m", template.request(task, GREEDY))["stop"] for task in (whole, SHOWN)}
+    assert (deployed.stops, deployed.body["stop"]) == (sent, sent["dedent"])
+    assert Deployed.of("1-1", one_shot(CHAT), BACKEND, GREEDY, [whole]).stops == {}
+
+
 def test_the_context_is_header_then_demonstration_then_problem():
     template = one_shot(STYLE)
     assert template.text == f"Answer Key:\n\n{SHOWN.prompt}    return 1\n\n\n"

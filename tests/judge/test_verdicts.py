@@ -345,6 +345,18 @@ def test_a_checker_accepts_any_right_answer(bench):
     assert bench.calls("f = lambda x: -2", ([4], 2), ([9], 3), checker=checker).test == "f(9)"
 
 
+@pytest.mark.parametrize("expected", ["expected", "expected[0]"])
+def test_a_checker_may_unwrap_the_expected_values_or_leave_that_to_the_judge(bench, expected):
+    checker = f"def check(input, expected, actual): return sorted(actual) == sorted({expected})"
+    cases = ([1], [[1, 0]]), ([2], [[2, 0]])
+    verdicts = [bench.calls(f"f = lambda x: [0, {x}]", *cases, checker=checker) for x in ("x", 1, 5)]
+    assert [(v.result, v.test) for v in verdicts] == [
+        ("passed", None),
+        ("wrong answer", "f(2)"),
+        ("wrong answer", "f(1)"),
+    ]
+
+
 @pytest.mark.parametrize(
     "failing",
     [

@@ -8,6 +8,7 @@ import yaml
 from selfshot.cli.init import EXAMPLES
 from selfshot.cli.main import main
 from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.judge import JudgeSettings, isolation
 from selfshot.models.requests import Decoding
 from selfshot.models.served.bodies import sent_body
 from selfshot.problems import ProblemSettings, load_problems
@@ -55,6 +56,15 @@ def test_check_counts_examples_and_names_a_reference_that_fails_its_own(configur
         "1 reference fails its own examples, which may be wrong or have several right answers:\n"
         "  wrong: assert f(3) == 7 (gives 6)\n"
     ) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_check_and_the_provenance_say_what_confines_programs(configure, capsys, sandbox):
+    shown = Run(configure(sandbox=sandbox)).provenance().completed({}, []).shown()
+    main(["check", "greedy"])
+    way = isolation(JudgeSettings(sandbox=sandbox))
+    assert shown["sandbox"] == way
+    assert (f"Sandbox: on, by {way}." if sandbox else "Sandbox: OFF") in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("words", "warned"), [(50, True), (5000, False)])

@@ -26,6 +26,7 @@ import sys
 from collections.abc import Sequence
 
 from selfshot.cli.overrides import add_overrides, read_overrides
+from selfshot.cli.targets import targets_first
 from selfshot.workflow.bundle import ROOT, locate
 from selfshot.workflow.startup import collect_seldom
 
@@ -35,6 +36,7 @@ def main(arguments: Sequence[str]) -> None:
         print(__doc__, end="")
         return
     collect_seldom()
+    arguments = targets_first(arguments)
     parser = argparse.ArgumentParser(prog="selfshot run", allow_abbrev=False, add_help=False)
     add_overrides(parser)
     read_overrides(parser.parse_known_args(arguments)[0])  # Snakemake meets a mistake there with a traceback

@@ -14,6 +14,7 @@ from selfshot import __version__
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.trials import Cost, Judged, Score
 from selfshot.files import digest, read_records, write_records
+from selfshot.judge import JudgeSettings, isolation
 from selfshot.judge.settings import METHOD_VERSION as JUDGE_VERSION
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem
@@ -110,13 +111,17 @@ class Provenance:
     configuration: dict[str, Any]
     versions: dict[str, str]
     judge_version: int = 1  # it enters `judge`, so the hashes of two versions always differ
+    sandbox: str | None = None  # how the machine that made the report confines programs
 
     def completed(self, problems: Mapping[str, Problem], task_ids: Iterable[str]) -> "Provenance":
         """Add what is not known when the run is planned."""
         hashes = {task: digest(problems[task].prompt, problems[task].tests) for task in task_ids}
         libraries = {name: version(name) for name in ("torch", "transformers", "scipy", "matplotlib")}
         versions = {"python": platform.python_version(), "selfshot": __version__, **libraries}
-        return replace(self, problem_hashes=hashes, versions=versions, judge_version=JUDGE_VERSION)
+        sandbox = isolation(JudgeSettings(sandbox=self.configuration.get("sandbox", True)))
+        return replace(
+            self, problem_hashes=hashes, versions=versions, judge_version=JUDGE_VERSION, sandbox=sandbox
+        )
 
     @property
     def is_served(self) -> bool:

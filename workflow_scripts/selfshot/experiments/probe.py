@@ -10,7 +10,7 @@ from selfshot.analysis.words import printable, unit
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import validate
 from selfshot.experiments.estimate import Estimate, Pace, Work
-from selfshot.judge import Judge
+from selfshot.judge import Judge, isolation
 from selfshot.models.requests import Outcome, Request
 from selfshot.models.served.model import SAMPLES_PER_CALL
 from selfshot.problems import Problem, Task
@@ -20,7 +20,7 @@ from selfshot.solvers.prompts import Template
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.solver import programs_of
 from selfshot.workflow.run import JudgeSetup, Run
-from selfshot.workflow.stage import Plan, Stage
+from selfshot.workflow.stage import Stage
 
 PROBED = 4  # problems that the speed is measured on
 JUDGED = 12  # the most of their programs that judging is timed on
@@ -41,8 +41,10 @@ class Probe:
         self._program = self._first_reply = 0.0
 
     def reply(self, solver: Decode, task: Task, problem: Problem) -> Iterator[str]:
-        confined = self._run.judge.settings.sandbox
-        yield "Sandbox: on." if confined else "Sandbox: OFF, so programs run with your rights."
+        if (judging := self._run.judge.settings).sandbox:
+            yield f"Sandbox: on, by {isolation(judging)}."
+        else:
+            yield "Sandbox: OFF, so programs run with your rights."
         yield f"Model: {self._backend.describe()}{'' if self._remote else '; every problem fits'}."
         started = time.monotonic()
         with self._run.judge.open() as judge:
@@ -99,7 +101,7 @@ class Probe:
         per_call: int = options.get("n", SAMPLES_PER_CALL) or 1
         return math.ceil(samples / per_call)
 
-    def estimate(self, plan: Plan, report: Stage, cases: Mapping[str, Work]) -> Iterator[str]:
+    def estimate(self, report: Stage, cases: Mapping[str, Work]) -> Iterator[str]:
         """After `measure`. Each case's name ends its line."""
         judging = f"{self._program:.2g} seconds to judge a program"
         if self._forward_pass is None:
@@ -107,9 +109,7 @@ class Probe:
         else:
             speed = f"{1 / self._forward_pass:,.0f} {unit(self._remote)} a second and {judging}, in one job"
             yield f"\nSpeed: {speed}. With {self._run.running.shards} at once, a new run takes"
-        estimate = Estimate(
-            self._run, Pace(self._forward_pass, self._program, self._first_reply), plan, report
-        )
+        estimate = Estimate(self._run, Pace(self._forward_pass, self._program, self._first_reply), report)
         for case, work in cases.items():
             yield from estimate.lines(work, case)
         settings = self._backend.settings

@@ -249,7 +249,7 @@ class Worker:
             return same_json(wanted, given) or (wrapped and same_json(wanted[0], given))
 
         job = job.using(arguments=tuple(case.input for case in tests.cases))
-        return self._compare_calls(job, expected, same, tests.checker)
+        return self._compare_calls(job, expected, same, tests.checker, wrapped)
 
     def _inputs(self, job: Job, tests: Inputs, problem: Problem) -> Verdict:
         reference = problem.program(problem.reference or "")
@@ -273,12 +273,17 @@ class Worker:
         return Verdict("passed", base_passed=True)
 
     def _compare_calls(
-        self, job: Job, expected: Sequence[str], same: Callable[[Any, Any], bool], checker: str | None
+        self,
+        job: Job,
+        expected: Sequence[str],
+        same: Callable[[Any, Any], bool],
+        checker: str | None,
+        wrapped: bool = False,
     ) -> Verdict:
         run = self._run(job)
         triples = list(zip(job.arguments, expected, (v.decode("latin-1") for v in run.values), strict=False))
         if checker:
-            right = self._accepted(checker, triples)
+            right = self._accepted(checker, triples, wrapped)
         else:
             wrong = (i for i, (_, wanted, given) in enumerate(triples) if not _matches(wanted, given, same))
             right = next(wrong, len(triples))
@@ -292,18 +297,29 @@ class Worker:
             run.verdict if not run.verdict.passed else Verdict("error"), test=test, expected=wanted
         )
 
-    def _accepted(self, checker: str, triples: Sequence[Sequence[str]]) -> int:
+    def _accepted(self, checker: str, triples: Sequence[Sequence[str]], wrapped: bool = False) -> int:
         """Return how many answers the checker accepts before it rejects one. It has a sandbox to itself."""
         program = f"{checker}\ndef __accepts__(*case): assert check(*case)"
         job = Job("calls", program, TRUSTED_SECONDS, function="__accepts__")
-        count = len(self._run(job.using(arguments=tuple(f"[{','.join(case)}]" for case in triples))).values)
-        if count < len(triples):  # it may well crash on nonsense, but not on the expected answer
-            given, wanted, _ = triples[count]
-            control = self._run(job.using(arguments=(f"[{given},{wanted},{wanted}]",))).verdict
-            if not control.passed:
-                raise UnusableTests(
-                    f"the checker refuses an expected answer with {control.detail or control.result}"
-                )
+
+        def asked(*cases: Sequence[str]) -> Job:
+            return job.using(arguments=tuple(f"[{','.join(case)}]" for case in cases))
+
+        if (count := len(self._run(asked(*triples)).values)) == len(triples):
+            return count
+        # It may well crash on nonsense, but not on the expected answer.
+        given, wanted, _ = triples[count]
+        if wrapped:
+            bare = [(arguments, stored.strip()[1:-1], answer) for arguments, stored, answer in triples]
+            value = bare[count][1]
+            if self._run(asked((given, wanted, value))).verdict.passed:  # it unwraps them itself
+                return count
+            if self._run(asked((given, value, value))).verdict.passed:
+                return max(count, len(self._run(asked(*bare)).values))
+        if not (control := self._run(asked((given, wanted, wanted))).verdict).passed:
+            raise UnusableTests(
+                f"the checker refuses an expected answer with {control.detail or control.result}"
+            )
         return count
 
 

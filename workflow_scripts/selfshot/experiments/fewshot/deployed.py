@@ -1,9 +1,10 @@
 """prompt.json: the winning prompt as a request that any OpenAI client can send."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
@@ -14,6 +15,8 @@ from selfshot.models.requests import Decoding, Message
 from selfshot.models.served.bodies import deployed_body
 from selfshot.problems import Task
 from selfshot.solvers.prompts import Template
+
+KINDS: Final = ("dedent", "fence")  # of task, by where its code ends in completion format
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Deployed:
         None  # it beat the baseline on unseen problems; None where the file does not say
     )
     added_tokens: float | None = None  # prompt tokens for each call, beyond the baseline's
+    stops: dict[str, list[str]] = field(default_factory=dict)  # `body`'s `stop`, for each kind of task
 
     @staticmethod
     def of(
@@ -42,19 +46,24 @@ class Deployed:
         inputs: Sequence[Task],
         like: Task | None = None,
     ) -> "Deployed":
-        """The request stops as one for `like` does, or else for the first of `inputs`."""
+        """The request stops as one for `like` does, or else as most of `inputs` do."""
         model = backend.settings
         sent = replace(decoding, method="greedy") if decoding.method == "hpb" else decoding
-        request = replace(template.request(like or inputs[0], sent), context=template.context)
+        kinds = Counter(task.stop for task in inputs)
+        like = like or max(inputs, key=lambda task: kinds[task.stop])
+        request = replace(template.request(like, sent), context=template.context)
         body = deployed_body(model, request)
+        stops = {
+            kind: deployed_body(model, replace(request, stop=kind))["stop"]
+            for kind in (KINDS if template.format == "completion" and "stop" in body else ())
+        }
         if "seed" not in (model.request_options or {}):  # the run's own differs from sample to sample
             body.pop("seed", None)
         hashes = {problem.task_id: digest(problem.statement) for problem in inputs}
         functions = {problem.task_id: problem.entry_point for problem in inputs if problem.entry_point}
         found_with, served = (model.model, model.revision), backend.capabilities.remote
-        return Deployed(
-            FORMAT_VERSION, name, *found_with, template.placeholder, body, decoding, hashes, functions, served
-        )
+        deployed = Deployed(FORMAT_VERSION, name, *found_with, template.placeholder, body, decoding, hashes)
+        return replace(deployed, functions=functions, served=served, stops=stops)
 
     @staticmethod
     def read(path: Path) -> "Deployed":
