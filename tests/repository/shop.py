@@ -24,6 +24,7 @@ VERSION = version("shop")
     "src/shop/prices.py": '''\
 import functools
 import math
+import typing
 
 RATE = 4
 
@@ -39,6 +40,10 @@ def net(amount):
 
     >>> net(2)
     50
+    >>> net(4)  # doctest: +SKIP
+    100
+    >>> net(8)  # doctest: +SKIP
+    0
     >>> net(unknown)
     1
     """
@@ -49,6 +54,10 @@ def _table(): return {n: math.isqrt(n) for n in range(10)}
 
 
 ROOTS = _table()
+
+
+@typing.overload
+def note(text: str): ...
 
 
 def note(text):
@@ -63,6 +72,8 @@ def shaky():
     return 1
 ''',
     "src/shop/basket.py": '''\
+from typing import ClassVar
+
 from . import prices
 
 
@@ -70,9 +81,16 @@ class Holder:
 \tdef __init__(self):
 \t\tself._items = []
 
+\tclass Tag:
+\t\tdef __init__(self):
+\t\t\tself.label = ""
+
 
 class Basket(Holder):
 \t"""Things to buy."""
+
+\towner: str
+\tLIMIT: ClassVar[int] = 9
 
 \t@classmethod
 \tdef of(cls, *items):
@@ -105,7 +123,7 @@ def full():
     return Basket.of(4, 8)
 """,
     "checks/check_prices.py": """\
-import os, random
+import os, random, subprocess, sys
 import pytest
 import shop
 from shop import net, prices
@@ -127,6 +145,9 @@ def test_wrong():
 
 def test_dies():
     os._exit(3)
+
+def test_a_process():
+    subprocess.run([sys.executable, "-c", ""])
 
 def test_by_chance():
     assert prices.shaky() and random.random() > 0.5

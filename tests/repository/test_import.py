@@ -85,11 +85,13 @@ def test_what_is_left_out_is_named_with_its_reason(top):
         "shop.prices.shaky: no passing test reaches it",
         "test_by_chance: passes only some of the time",
         "test_wrong: AssertionError",
+        "test_a_process: needs a process",
         "test_dies: the program exited with status 3",
         "test_after_the_first: fails with the other tests of",
         "check_extra.py: ModuleNotFoundError: No module named 'absent_package'",
     ):
         assert line in left_out
+    assert left_out.count("shop.prices.note") == 1  # its overload is no function
     assert (top / "said").read_text().startswith("Problems: 8, ")
 
 
@@ -98,13 +100,14 @@ def test_a_statement_shows_what_the_function_needs_and_no_body(problems):
         "# src/shop/prices.py\nimport functools\n\nRATE = 4\ndef _cents(amount): ...\n\n\n"
         "@functools.cache\ndef net("
     )
-    assert "# Attributes: _items" in problems["Holder.__init__"].statement
+    assert "# Attributes: _items\n" in problems["Holder.__init__"].statement
+    assert "owner: str" in problems["Basket.of"].statement and "LIMIT" not in problems["Basket.of"].statement
     assert not any("ORIGINAL" in p.statement or "return " in p.statement for p in problems.values())
 
 
 def test_doctests_that_can_run_are_examples_which_see_no_hidden_test(top, problems):
     task = problems["net"].task  # all that a solver's job has
-    assert [example.text for example in task.examples] == ["assert net(2) == 50"]
+    assert [example.text for example in task.examples] == ["assert net(2) == 50", "assert net(4) == 100"]
     assert [example.text for example in problems["Basket.of"].examples] == ["assert Basket.of(4).size == 1"]
     assert shown_share(problems["net"]) == 0
     posed = Problem(**vars(task), tests=task.examples[0].tests)

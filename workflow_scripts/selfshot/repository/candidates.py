@@ -1,6 +1,7 @@
 """The functions of a repository that could be problems, and why the others cannot."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,10 +13,12 @@ from selfshot.problems.modules import Function, Module
 from selfshot.problems.snapshot import Snapshot
 from selfshot.problems.task import Task
 from selfshot.repository.copying import module_name, sources
-from selfshot.repository.stubs import Stub, stub_of
+from selfshot.repository.stubs import Stub, is_overload, stub_of
 from selfshot.repository.survey import Survey
 
 SHORTEST_COPY = 60  # characters, spaces aside. A shorter body may stand elsewhere by chance.
+# It often marks only a dictionary's or a set's order. The original is tried on every example anyway.
+_SKIP = re.compile(r"[ \t]*#\s*doctest:\s*\+SKIP\b")
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,11 @@ def candidates(snapshot: Snapshot, survey: Survey, length: int) -> Iterator[Cand
         name = survey.modules.get(path) or module_name(path, snapshot.layout.roots)
         if not module.tree:
             yield LeftOut(path, "the file is not Python that selfshot's own interpreter can read")
-        for line, function in module.functions.items():
+        functions = {line: f for line, f in module.functions.items() if not is_overload(f.node)}
+        for line, function in functions.items():
             task_id, tests = f"{name}.{function.name}", survey.tests.get((path, line))
+            task_id += f"-{line}" if task_id.lower() in taken else ""
+            taken.add(task_id.lower())
             if is_unfinished(function.node):
                 yield LeftOut(task_id, "its body is empty already")
             elif not tests:
@@ -63,8 +69,6 @@ def candidates(snapshot: Snapshot, survey: Survey, length: int) -> Iterator[Cand
             elif copy := _copy_of(stub.body, path, texts):
                 yield LeftOut(task_id, "its body can be read in a second place", copy)
             else:
-                task_id += f"-{line}" if task_id.lower() in taken else ""
-                taken.add(task_id.lower())
                 examples = tuple(_examples(function, stub))
                 yield Candidate(task_id, function, stub, Metadata(name, path, line, tuple(tests), examples))
 
@@ -85,8 +89,9 @@ def _examples(function: Function, stub: Stub) -> Iterator[StoredExample]:
     if not ast.get_docstring(function.node):
         return
     found = {}
+    text = _SKIP.sub("", stub.opening)
     for name in function.node.name, *(owner.name for owner in function.classes):
-        task = Task("", "function", stub.opening, "dedent", stub.opening, stub=stub.opening, entry_point=name)
+        task = Task("", "function", text, "dedent", text, stub=text, entry_point=name)
         found |= {example.text: example for example in examples_of(task)}
     for example in found.values():
         assert isinstance(example.tests, Script)

@@ -88,7 +88,9 @@ class _Outline:
             }
         stored = {
             node.attr
-            for node in ast.walk(owner)
+            for member in statements_in(owner.body)
+            if not isinstance(member, ast.ClassDef)  # whose `self` is another's
+            for node in ast.walk(member)
             if isinstance(node, ast.Attribute)
             and isinstance(node.ctx, ast.Store)
             and ast.unparse(node.value) == "self"
@@ -107,16 +109,16 @@ class _Outline:
         for node in statements_in(owner.body):
             names = _bound(node) - seen
             is_own = node is self._function.node
-            if not is_own and not _is_overload(node) and (names & wanted or isinstance(node, ast.AnnAssign)):
+            if not is_own and not is_overload(node) and (names & wanted or _is_field(node)):
                 yield self._brief(node, margin)
-            seen |= set() if _is_overload(node) else names
+            seen |= set() if is_overload(node) else names
 
     def neighbours(self) -> tuple[list[str], list[str]]:
         """The imports, and the module's other statements. The imports serve all that has been shown."""
         own = self._function.classes[0].name if self._function.classes else self._function.node.name
         wanted, shown = self._uses - {own}, []
         for node in self._scope:
-            if isinstance(node, IMPORTS) or _is_overload(node) or not _bound(node) & wanted:
+            if isinstance(node, IMPORTS) or is_overload(node) or not _bound(node) & wanted:
                 continue
             wanted -= _bound(node)
             members = "".join(self.members(node, self._unit)) if isinstance(node, ast.ClassDef) else ""
@@ -165,7 +167,11 @@ def _bound(node: ast.stmt) -> frozenset[str]:
     return _statement(node).binds if isinstance(node, (*IMPORTS, ast.Assign, ast.AnnAssign)) else frozenset()
 
 
-def _is_overload(node: ast.stmt) -> bool:
+def _is_field(node: ast.stmt) -> bool:
+    return isinstance(node, ast.AnnAssign) and not re.search("ClassVar|Final", ast.unparse(node.annotation))
+
+
+def is_overload(node: ast.stmt) -> bool:
     return any(ast.unparse(mark).endswith("overload") for mark in getattr(node, "decorator_list", ()))
 
 

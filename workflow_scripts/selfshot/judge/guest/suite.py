@@ -150,7 +150,10 @@ class _Survey:
     def pytest_exception_interact(self, node: Any, call: Any) -> None:
         error = call.excinfo.value
         cause = error if isinstance(node, pytest.Item) else error.__cause__ or error
-        if isinstance(cause, pytest.FixtureLookupError):
+        cause = getattr(cause, "exc_info", (None, cause))[1]  # what a doctest raised
+        if isinstance(cause, PermissionError):
+            self.faults[name_of(node)] = "needs a process, the network or a file that the sandbox refuses"
+        elif isinstance(cause, pytest.FixtureLookupError):
             self.faults[name_of(node)] = f"there is no fixture {cause.argname!r}"
         else:
             self.faults[name_of(node)] = describe(cause).replace(self._root, "")
