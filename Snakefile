@@ -1,4 +1,4 @@
-# selfshot's experiments. Targets: all (the default), improve, extended, sweep, greedy, brainstorm, fetch.
+# selfshot's experiments. Targets: all (the default), improve, extended, sweep, greedy, brainstorm, study, fetch.
 
 from snakemake.utils import min_version
 
@@ -20,6 +20,7 @@ include: "rules/resources.smk"
 include: "rules/fewshot.smk"
 include: "rules/brainstorm.smk"
 include: "rules/improve.smk"
+include: "rules/study.smk"
 include: "rules/stages.smk"
 
 
@@ -59,6 +60,12 @@ rule brainstorm:
     """The BRAINSTORM experiment."""
     input:
         launch.published(PLANS, "brainstorm"),
+
+
+rule study:
+    """One experiment on every model, problem set and seed of a grid."""
+    input:
+        launch.published(PLANS, "study"),
 
 
 onstart:

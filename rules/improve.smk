@@ -1,11 +1,11 @@
 # Choose a recipe on training problems, and test it once. The rule `validate` follows each model job.
 
 RULES |= dict(
-    improve_pose=JUDGE_JOB,
-    improve_make=SOLVER_JOB,
-    improve_pilot=SOLVER_JOB,
-    improve_final=SOLVER_JOB,
-    improve_choose=SMALL_JOB,
-    improve_test=SOLVER_JOB,
-    render_improve=SMALL_JOB,
+    improve_pose="judge",
+    improve_make="solver",
+    improve_pilot="solver",
+    improve_final="solver",
+    improve_choose="small",
+    improve_test="solver",
+    render_improve="small",
 )

@@ -1,20 +1,33 @@
 # What each kind of job asks for. A server is a resource, so that `concurrency` bounds the whole run's requests.
 
 RUN = PLANS.run
-GPU = int(RUN.backend.settings.device == "cuda")
-SERVED = RUN.backend.capabilities.remote
-SLURM = dict(slurm_partition=RUN.running.gpu_partition, gpu_model=RUN.running.gpu_model)
-ON_GPU = {name: value for name, value in SLURM.items() if value}
 
-SMALL_JOB = dict(mem_mb=RUN.running.job_memory_mb, runtime=30)  # short, but it may hold every test
-LONG_JOB = SMALL_JOB | dict(runtime=RUN.running.job_minutes)
-JUDGE_JOB = LONG_JOB | launch.judging(RUN, 1)  # a stage of one job
-SHARD_JUDGE_JOB = LONG_JOB | launch.judging(RUN, RUN.running.shards)
-RANKER_JOB = LONG_JOB | dict(threads=RUN.backend.settings.threads, gpu=GPU) | (ON_GPU if GPU else {})
-MODEL_JOB = LONG_JOB | dict(threads=1, gpu=0, server=1) if SERVED else RANKER_JOB | dict(server=0, model=1)
-SOLVER_JOB = MODEL_JOB | SHARD_JUDGE_JOB  # it runs examples too
-SOLVER_JOB["threads"] = max(MODEL_JOB["threads"], SHARD_JUDGE_JOB["threads"])
-DOWNLOAD_JOB = dict(SMALL_JOB)  # runs where Snakemake does, which has a network
 
-# Each stage's resources, by its name. rules/stages.smk makes a rule of each.
-RULES = dict(preflight=JUDGE_JOB)
+def job_kinds(run):
+    """Each of a study's runs has its own, since one may be served and the next on a GPU."""
+    running, on_cuda = run.running, run.backend.settings.device == "cuda"
+    slurm = dict(slurm_partition=running.gpu_partition, gpu_model=running.gpu_model)
+    placed = {name: value for name, value in slurm.items() if value and on_cuda}
+
+    small = dict(mem_mb=running.job_memory_mb, runtime=30)  # short, but it may hold every test
+    long = small | dict(runtime=running.job_minutes)
+    judging = long | launch.judging(run, running.shards)
+    ranker = long | dict(threads=run.backend.settings.threads, gpu=int(on_cuda)) | placed
+    served = long | dict(threads=1, gpu=0, server=1)
+    model = served if run.backend.capabilities.remote else ranker | dict(server=0, model=1)
+    return dict(
+        small=small,
+        download=small,  # runs where Snakemake does, which has a network
+        judge=long | launch.judging(run, 1),  # a stage of one job
+        shard_judge=judging,
+        ranker=ranker,
+        model=model,
+        solver=model | judging | dict(threads=max(model["threads"], judging["threads"])),  # it runs examples
+        selection=model if str(run.given("selection")).lower() == "halving" else small,
+    )
+
+
+KINDS = job_kinds(RUN)
+
+# Each stage's kind of job, by its name. rules/stages.smk makes a rule of each.
+RULES = dict(preflight="judge")

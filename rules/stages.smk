@@ -9,11 +9,13 @@ wildcard_constraints:
     key=r"[0-9a-f]+",
 
 
-for stage, needs in [(PLANS.stages[name], needs) for name, needs in RULES.items() if name in PLANS.stages]:
+for rule_name, stage in [(name, stage) for name, stage in PLANS.rules.items() if stage.name in RULES]:
+    kind = RULES[stage.name]
+    needs = job_kinds(stage.plan.run)[kind]
 
     rule:
         name:
-            stage.name
+            rule_name
         input:
             stage.inputs,
         output:
@@ -22,8 +24,8 @@ for stage, needs in [(PLANS.stages[name], needs) for name, needs in RULES.items(
             f"{stage.folder}/{stage.job}.log",
         benchmark:
             f"{stage.folder}/{stage.job}.benchmark.tsv"
-        priority: int(needs is DOWNLOAD_JOB)
-        localrule: needs is DOWNLOAD_JOB
+        priority: int(kind == "download")
+        localrule: kind == "download"
         conda:
             "../envs/selfshot.yaml"
         threads: needs.get("threads", 1)
@@ -33,7 +35,7 @@ for stage, needs in [(PLANS.stages[name], needs) for name, needs in RULES.items(
             folder=lambda _, stage=stage: stage.folder.name,
             part=lambda wildcards: wildcards.get("shard", "0"),
         message:
-            f"{stage.message} (part {{wildcards.shard}})" if stage.shards else stage.message
+            launch.message(stage)
         shell:
             "selfshot stage {params.folder} run --part {params.part} --log {log:q}"
 
@@ -50,9 +52,9 @@ rule validate:
         f"{ANY_STAGE}/validate-{{shard}}.benchmark.tsv"
     conda:
         "../envs/selfshot.yaml"
-    threads: SHARD_JUDGE_JOB["threads"]
+    threads: KINDS["shard_judge"]["threads"]
     resources:
-        **launch.resources(SHARD_JUDGE_JOB),
+        **launch.resources(KINDS["shard_judge"]),
     message:
         "Judging the samples of {wildcards.stage} (part {wildcards.shard})"
     shell:
@@ -70,7 +72,7 @@ rule problem_samples:
     conda:
         "../envs/selfshot.yaml"
     resources:
-        **SMALL_JOB,
+        **KINDS["small"],
     shell:
         "selfshot stage {wildcards.stage}-{wildcards.key} extract --part={wildcards.task:q} --log {log:q}"
 

@@ -23,11 +23,13 @@ def selfshot(folder, *arguments, succeeds=True):
 
 def run_here(run, name):
     """Do the jobs of a stage, and those that it waits for, in this process: the model is loaded once."""
-    stages = Plans(run, PLANNERS).stages
-    stage = stages[name]
-    for earlier in stages.values():
-        if set(earlier.files) & set(stage.inputs) and not all(Path(file).exists() for file in earlier.files):
-            run_here(run, earlier.name)
+    return _run_stage(Plans(run, PLANNERS).stages[name])
+
+
+def _run_stage(stage):
+    for earlier in stage.earlier:
+        if not all(Path(file).exists() for file in earlier.files):
+            _run_stage(earlier)
     for shard in range(stage.shards or 1):
         stage.run(shard)
         if isinstance(stage, TrialStage):

@@ -122,6 +122,10 @@ CHANGES = {
     ),
     **dict.fromkeys(["batch_size", "threads", "concurrency", "kv_memory_mb", "token_budget"], (3, "")),
     **dict.fromkeys(["job_memory_mb", "job_minutes"], (3, "")),
+    "study_experiment": ("improve", ""),
+    "study_models": ([{"model": "other", "revision": "b" * 40}], "fetch render_study"),
+    "study_problems": (["humaneval"], "fetch render_study"),
+    "study_seeds": ([1], "render_study"),
     **dict.fromkeys(["store", "results"], ("elsewhere", "")),
 }
 # Those that need other settings first.

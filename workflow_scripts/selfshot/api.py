@@ -1,7 +1,9 @@
 """The public Python API, described in docs/api.md. Every other module may change between releases."""
 
+from selfshot.analysis.frames import compare
 from selfshot.analysis.metrics import pass_at_k
 from selfshot.errors import SelfshotError
+from selfshot.experiments.finished import load_results
 from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.models.requests import Decoding, Message, Outcome, Request, Sample
 from selfshot.models.settings import ModelSettings
@@ -12,6 +14,7 @@ from selfshot.single.call import solve
 from selfshot.single.solution import Solution
 from selfshot.solvers.prompts import Template
 from selfshot.solvers.solver import Program, Solver, check, generate, programs_of
+from selfshot.workflow.calling import run
 
 __all__ = [
     "Decoding",
@@ -33,11 +36,14 @@ __all__ = [
     "Template",
     "Verdict",
     "check",
+    "compare",
     "extract_program",
     "generate",
     "load_problems",
+    "load_results",
     "open_generator",
     "pass_at_k",
     "programs_of",
+    "run",
     "solve",
 ]

@@ -11,6 +11,8 @@ from selfshot.experiments.fewshot.scoring import GreedyPlan, SweepPlan
 from selfshot.experiments.fewshot.stages import FewShotPlan
 from selfshot.experiments.improve.check import check as improve
 from selfshot.experiments.preflight import FetchPlan
+from selfshot.experiments.study.check import check as study
+from selfshot.experiments.study.stages import StudyPlan
 from selfshot.workflow import launch
 from selfshot.workflow.bundle import ROOT
 from selfshot.workflow.run import Run
@@ -21,7 +23,7 @@ def _fetch(run: Run) -> Iterator[str]:
     plan = FetchPlan(run)
     plan.fetched.compute()
     yield f"Problems: {sum(len(problems.load()) for problems in plan.sets)} read."
-    yield f"Model: {run.backend.describe()}."
+    yield from (f"Model: {backend.describe()}." for backend in plan.backends)
     yield "Nothing is left to fetch, and fetching takes no tokens."
 
 
@@ -32,6 +34,7 @@ CHECKS: dict[str, Callable[[Run], Iterator[str]]] = {
     "sweep": lambda run: fewshot.check_scoring(SweepPlan(run)),
     "greedy": lambda run: fewshot.check_scoring(GreedyPlan(run)),
     "brainstorm": brainstorm,
+    "study": lambda run: study(StudyPlan(run, PROPERTIES)),
     "fetch": _fetch,
 }
 

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--part", default="0", help="a shard, or for `extract` a problem")
     parser.add_argument("--log", type=Path, required=True)
     options = parser.parse_args(arguments)
-    name, _, key = options.folder.rpartition("-")
+    name = options.folder.rpartition("-")[0]
     _log_to(options.log, f"{name} {options.part}")
     if parent := os.environ.pop("SELFSHOT_PARENT", None):
         threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str]) -> None:
 
     try:
         run = Run.current(int(os.environ.get("OMP_NUM_THREADS", "1")))  # Snakemake sets the job's threads
-        if not (stage := Plans(run, PLANNERS).stages.get(name)) or stage.key != key:
+        if not (stage := Plans(run, PLANNERS).in_folder(options.folder)):
             raise SelfshotError("selfshot changed during the run: run the same command again.")
         getattr(stage, options.step)(options.part if options.step == "extract" else int(options.part))
     except SelfshotError as error:

@@ -8,6 +8,8 @@ from selfshot.experiments.fewshot.stages import FewShotPlan
 from selfshot.experiments.improve import settings as improve
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.experiments.preflight import FetchPlan, Screening
+from selfshot.experiments.study.settings import Grid
+from selfshot.experiments.study.stages import StudyPlan
 from selfshot.judge import JudgeSettings
 from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
@@ -25,6 +27,7 @@ PLANNERS: Planners = {
     "greedy": scoring.GreedyPlan,
     "brainstorm": BrainstormPlan,
     "improve": ImprovePlan,
+    "study": lambda run: StudyPlan(run, PROPERTIES),
 }
 SECTIONS: dict[str, list[type[Settings]]] = {
     "Problems": [ProblemSettings, Screening],
@@ -34,6 +37,7 @@ SECTIONS: dict[str, list[type[Settings]]] = {
     "The few-shot experiment": [fewshot.FewShot, fewshot.Extended],
     "Sweeping and scoring given prompts": [fewshot.Sweep, fewshot.GivenPrompts],
     "BRAINSTORM": [brainstorm.Prompting, brainstorm.Counts, brainstorm.Sources, brainstorm.RankerSettings],
+    "Studies": [Grid],
     "Judge": [JudgeSettings],
     "Folders and resources": [Running],
 }

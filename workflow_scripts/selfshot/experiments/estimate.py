@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from selfshot.analysis.words import unit
 from selfshot.models.served.budget import Prices, money
 from selfshot.workflow.run import Run
-from selfshot.workflow.stage import Plan, Stage, TrialStage
+from selfshot.workflow.stage import Stage, TrialStage
 
 FIXED_STARTS = 8  # Snakemake's own start and drawing the report take about as long as this many jobs' starts
 
@@ -31,9 +31,9 @@ class Pace:
 
 
 class Estimate:
-    def __init__(self, run: Run, pace: Pace, plan: Plan, report: Stage) -> None:
+    def __init__(self, run: Run, pace: Pace, report: Stage) -> None:
         self._run, self._pace = run, pace
-        stages = _leading_to(report, plan)
+        stages = report.lineage()
         solving = sum(isinstance(stage, TrialStage) for stage in stages)
         starts = len(stages) + solving + FIXED_STARTS  # a job judges what another solved
         self._starting = starts * _start_seconds() + solving * pace.first_reply
@@ -53,16 +53,6 @@ class Estimate:
         for key, needed in needs.items():
             if needed and (limit := getattr(settings, key)) and needed > limit:
                 yield f"    That is more than `{key}`, so the run may stop before it ends."
-
-
-def _leading_to(report: Stage, plan: Plan) -> list[Stage]:
-    """A plan makes each stage after those that it reads."""
-    found, wanted = [report], set(report.inputs)
-    for stage in reversed(list(vars(plan).values())):
-        if isinstance(stage, Stage) and stage not in found and wanted.intersection(stage.files):
-            found.append(stage)
-            wanted.update(stage.inputs)
-    return found
 
 
 def _start_seconds() -> float:

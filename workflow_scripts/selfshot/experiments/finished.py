@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.record import EXPERIMENT_FILE, Evaluation
 from selfshot.experiments.brainstorm.migration import read_evaluation
+from selfshot.experiments.study import record as study
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -17,6 +18,8 @@ def load_results(folder: str | os.PathLike[str]) -> "DataFrame":
     from selfshot.analysis.frames import tidy  # scipy is slow to import
 
     path = Path(folder).expanduser()
+    if (path / study.STUDY_FILE).exists():
+        return study.tidy(study.read(path), path)
     return tidy(read_run(path), os.fspath(folder))
 
 
@@ -25,10 +28,14 @@ def read_run(run: Path) -> Evaluation:
     for folder in (run, run / "results"):
         if found := _results_in(folder):
             return found
+    if (run / study.STUDY_FILE).exists():
+        raise SelfshotError(f"{run} is a study: name one of the folders MODEL/PROBLEMS/seed-N in {run}/runs.")
     root = run / "results" if (run / "results").is_dir() else run
     targets = {folder: found for folder in sorted(root.glob("*/")) if (found := _results_in(folder))}
     if len(targets) == 1:
         return targets.popitem()[1]
+    if (root / "study" / study.STUDY_FILE).exists():
+        raise SelfshotError(f"{run} holds a study: name {root / 'study'}, or one of its runs.")
     if targets:
         raise SelfshotError(f"{run} holds several runs: name one of {', '.join(map(str, targets))}.")
     raise SelfshotError(f"{run} has no {EXPERIMENT_FILE}: name the results folder of a finished run.")

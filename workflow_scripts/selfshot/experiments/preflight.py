@@ -7,13 +7,16 @@ from itertools import chain
 
 from selfshot.errors import SelfshotError
 from selfshot.experiments.brainstorm.settings import Sources
+from selfshot.experiments.fewshot.official import OfficialSplits
+from selfshot.experiments.study import grid
+from selfshot.experiments.study.settings import Grid
 from selfshot.judge import Verdict
 from selfshot.judge.exposure import exposed
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Request
 from selfshot.problems import Problem, Task
 from selfshot.settings import Settings, setting
-from selfshot.workflow.run import JudgeSetup, ProblemSet, ProblemSource, Run
+from selfshot.workflow.run import JudgeSetup, ProblemSource, Run
 from selfshot.workflow.stage import Plan, Stage
 
 log = logging.getLogger(__name__)
@@ -57,8 +60,15 @@ class Screened(Plan):
 class FetchPlan(Plan):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.sets = list(chain([run.problems], *run.settings(Sources).sets(run)))
+        runs = list(grid.runs(run).values()) if run.settings(Grid).is_given else []
+        self.backends = list({each.backend.key: each.backend for each in (run, *runs)}.values())
+        self.sets = list({one.key: one for each in (run, *runs) for one in _sources(each)}.values())
         self.fetched = Stage(self, fetch)
+
+
+def _sources(run: Run) -> list[ProblemSource]:
+    official = OfficialSplits.of(run) if run.given("input_split") else None
+    return [run.problems, *chain(*run.settings(Sources).sets(run)), *([official] if official else [])]
 
 
 def preflight(problems: ProblemSource, judge: JudgeSetup, skip_broken: bool) -> list[Broken]:
@@ -66,9 +76,10 @@ def preflight(problems: ProblemSource, judge: JudgeSetup, skip_broken: bool) -> 
     return find_broken(problems.load(), judge, skip_broken)
 
 
-def fetch(backend: Backend, sets: Sequence[ProblemSet]) -> None:
+def fetch(backends: Sequence[Backend], sets: Sequence[ProblemSource]) -> None:
     """Fetching the model and the problems."""
-    backend.fetch()
+    for backend in backends:
+        backend.fetch()
     for problems in sets:
         problems.load()
 

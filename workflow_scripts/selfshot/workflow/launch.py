@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from selfshot.analysis.words import printable
 from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import check_room, digest, writing
 from selfshot.locks import require_locks
@@ -21,6 +22,7 @@ from selfshot.workflow.machine import Allowance
 from selfshot.workflow.plans import Planners, Plans
 from selfshot.workflow.publication import closing_words
 from selfshot.workflow.run import Run
+from selfshot.workflow.stage import Stage
 from selfshot.workflow.stopping import stop_promptly as stop_promptly
 
 _claim = FileLock(".snakemake/selfshot.lock", thread_local=False)
@@ -64,8 +66,9 @@ def start(workflow: Any, overrides: Mapping[str, Any], known: Collection[str], p
                 report.restore()
         run.save()
     workflow.register_resource("server", 1)
-    if run.is_auto and not run.allowance.cluster_jobs and not run.backend.capabilities.remote:
-        workflow.register_resource("model", run.running.shards)  # stages side by side fit in memory too
+    local = [r for r in (run, *run.variants.values()) if r.is_auto and not r.backend.capabilities.remote]
+    if local and not run.allowance.cluster_jobs:  # stages side by side fit in memory too
+        workflow.register_resource("model", min(each.running.shards for each in local))
     return plans
 
 
@@ -112,6 +115,12 @@ def judging(run: Run, jobs: int) -> dict[str, int]:
 
 def resources(needs: Mapping[str, object]) -> dict[str, object]:
     return {name: amount for name, amount in needs.items() if name != "threads"}
+
+
+def message(stage: Stage) -> str:
+    """A job's line on the console, as a template for Snakemake."""
+    name = printable(stage.plan.run.name).replace("{", "{{").replace("}", "}}")
+    return f"{name}{': ' * bool(name)}{stage.message}{' (part {wildcards.shard})' * bool(stage.shards)}"
 
 
 def wanted(plans: Plans, plan: str, stage: str, part: Callable[[Any], object]) -> Callable[[object], object]:

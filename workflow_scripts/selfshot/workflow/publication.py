@@ -27,7 +27,9 @@ class ReportStage(Stage):
     """`names` never depend on the settings, so that no file can outlive the run that wrote it."""
 
     def __init__(self, plan: Plan, function: Callable[..., None], target: str, names: Sequence[str]) -> None:
-        super().__init__(plan, function, f"render_{target}", [*names, CHECKSUMS], selfshot.__version__)
+        # A variant's report may be left empty, so it is never the one that a run of its own would publish.
+        causes = [selfshot.__version__, *(["variant"] if plan.run.name else [])]
+        super().__init__(plan, function, f"render_{target}", [*names, CHECKSUMS], *causes)
         self.target = target
         self.destination = plan.run.results if target == "default" else plan.run.results / target
         self.copies = [str(self.destination / name) for name in names]
@@ -39,26 +41,30 @@ class ReportStage(Stage):
         """Whether `snakemake --report` includes the file."""
         return path.endswith((".csv", ".png", ".html", ".txt"))
 
-    def run(self, shard: int) -> None:
+    def _make(self, shard: int) -> None:
         """Tables and figures have no end mark, so their checksums tell whether they are still whole."""
-        super().run(shard)
+        super()._make(shard)
         write_records(self.folder / CHECKSUMS, "checksums", (file_digest(Path(f)) for f in self.files[:-1]))
 
     def publish(self, shard: int) -> None:
         """Snakemake deletes a job's outputs before it starts, so this does nothing that is likely to fail."""
-        files = list(map(Path, self.files[:-1]))
-        for file, checksum in zip(
-            files, read_records(self.folder / CHECKSUMS, "checksums", str), strict=True
-        ):
+        self.copy_to(self.destination)
+
+    def require_whole(self) -> None:
+        checksums = read_records(self.folder / CHECKSUMS, "checksums", str)
+        for file, checksum in zip(map(Path, self.files[:-1]), checksums, strict=True):
             if file_digest(file) != checksum:
                 raise damaged(file)
-        with writing(self.stamp):
-            for earlier in self.destination.glob(".from-*"):
+
+    def copy_to(self, destination: Path) -> None:
+        self.require_whole()
+        with writing(stamp := destination / self.stamp.name):
+            for earlier in destination.glob(".from-*"):
                 earlier.unlink()
-        for file, copy in zip(files, self.copies, strict=True):
-            with atomic(Path(copy)) as temporary:
-                shutil.copyfile(file, temporary)
-        write_text(self.stamp, "")
+        for name in self.names[:-1]:
+            with atomic(destination / name) as temporary:
+                shutil.copyfile(self.folder / name, temporary)
+        write_text(stamp, "")
 
     def restore(self) -> None:
         """Mend copies that were cut short, which Snakemake takes for up to date. Other edits are a user's."""

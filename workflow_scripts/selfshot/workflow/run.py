@@ -5,9 +5,11 @@ of them, read that file, so that `auto` or a moving hub branch means the same on
 travels in the environment, not in a rule's `params`: only a stage's folder decides what runs again.
 """
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -114,27 +116,47 @@ class Run:
     def __init__(
         self,
         values: Mapping[str, Any],
-        facts: Mapping[str, str] | None = None,
+        facts: dict[str, str] | None = None,
         allowance: Allowance | None = None,
+        *,
+        name: str = "",
+        threads: int | None = None,
     ) -> None:
-        self._values, self._facts = dict(values), dict(facts or {})
+        """A `name` marks a variant of another run. In a job, the judge has a worker for each of `threads`."""
+        self._given, self._values, self._facts = dict(values), dict(values), {} if facts is None else facts
+        self.name, self._threads, self.variants = name, threads, dict[str, Run]()
         self.allowance = allowance or Allowance()
         running = self.settings(Running)
         self.results = Path(running.results).expanduser()
         self.intermediates = Path(running.intermediates).expanduser()
         model = self.settings(ModelSettings)
         store = Path(model.store or self.intermediates / "store").expanduser()
-        self.backend = open_generator(replace(model, store=str(store)))
-        resolved = self.backend.settings
-        self._values |= {key: getattr(resolved, key) for key in ("model", "revision", "device", "dtype")}
+        asked = f"model {digest(model.significant())}"
+        self.backend = open_generator(
+            replace(model, store=str(store), **json.loads(self._facts.get(asked, "{}")))
+        )
+        resolved = {
+            key: getattr(self.backend.settings, key) for key in ("model", "revision", "device", "dtype")
+        }
+        self._facts[asked] = json.dumps(resolved)
         self.problems = self.problem_set(self.settings(ProblemSettings))
         judging = self.settings(JudgeSettings)
-        workers = self.allowance.judges(1, judging.memory_limit_mb)
-        self.judge = JudgeSetup(judging, self.fact("judge", judging.key), store / "verdicts", workers)
+        workers = threads or self.allowance.judges(1, judging.memory_limit_mb)
+        key = self.fact(f"judge {digest(judging)}", judging.key)
+        self.judge = JudgeSetup(judging, key, store / "verdicts", workers)
         self.is_auto = running.shards == "auto"
         if self.is_auto:
-            self._values["shards"] = self.allowance.shards(self.backend, running.job_memory_mb, self._count)
+            count = partial(self.allowance.shards, self.backend, running.job_memory_mb, self._count)
+            resolved["shards"] = int(self.fact(f"shards {name}", lambda: str(count())))
+        self._values |= resolved
         self.running = self.settings(_Resolved)
+
+    def variant(self, name: str, changes: Mapping[str, Any]) -> "Run":
+        """Another run within this one's graph. It is saved with this one."""
+        if name not in self.variants:
+            values = self._given | dict(changes)
+            self.variants[name] = Run(values, self._facts, self.allowance, name=name, threads=self._threads)
+        return self.variants[name]
 
     def _count(self, most: int) -> int:
         """The problems, up to `most`. Planning downloads nothing, and a benchmark to download is large."""
@@ -189,7 +211,7 @@ class Run:
         )
 
     def save(self) -> None:
-        public = {key: value for key, value in self._values.items() if key not in secrets.SECRETS}
+        public = {key: value for key, value in self._given.items() if key not in secrets.SECRETS}
         saved = _Saved(public, self._facts, self.allowance)
         path = self.intermediates / "runs" / f"{digest(saved)}.jsonl"
         write_records(path, "run", [saved])
@@ -198,10 +220,8 @@ class Run:
 
     @staticmethod
     def current(threads: int = 1) -> "Run":
-        """The run of this job, whose judge has a worker for each of its threads."""
+        """The run of this job."""
         if VARIABLE not in os.environ:
             raise SelfshotError(f"{VARIABLE} is not set: start the workflow with `selfshot run`.")
         (saved,) = read_records(Path(os.environ[VARIABLE]), "run", _Saved)
-        run = Run(saved.values | secrets.exported(), saved.facts, saved.allowance)
-        run.judge = replace(run.judge, workers=threads)
-        return run
+        return Run(saved.values | secrets.exported(), saved.facts, saved.allowance, threads=threads)

@@ -7,20 +7,24 @@ first line is its line on the console.
 """
 
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
-from selfshot.errors import SelfshotError
+from selfshot.errors import SelfshotError, TooFewSolved
 from selfshot.evaluation.solving import solve
 from selfshot.evaluation.trials import Judged, Solved, validate
-from selfshot.files import digest, read_records, write_records, write_text
+from selfshot.files import digest, read_records, read_text, write_records, write_text, writing
 from selfshot.problems import extraction
 from selfshot.settings import Settings
 from selfshot.workflow.run import ProblemSource, Run
 from selfshot.workflow.sharing import Shard as Shard
 
+log = logging.getLogger(__name__)
+
+SKIPPED = "skipped.txt"
 METHOD_VERSION = 1  # raise it when a stage would make other files of the same arguments
 
 
@@ -43,7 +47,7 @@ class Stage:
         names: Sequence[str] = (),
         *causes: object,
     ) -> None:
-        self._function, self._value, self.name = function, None, name or function.__name__
+        self.plan, self._function, self._value, self.name = plan, function, None, name or function.__name__
         self._parameters = inspect.signature(function).parameters
         self._arguments = {
             key: getattr(plan, key) for key in self._parameters if key not in ("shard", "folder")
@@ -54,9 +58,7 @@ class Stage:
         )
         self.folder = plan.run.intermediates / f"{self.name}-{self.key}"
         self.message = str(function.__doc__).partition("\n")[0].rstrip(".")
-        self.inputs = [
-            file for part in self._arguments.values() if isinstance(part, Stage) for file in part.files
-        ]
+        self.earlier: Sequence[Stage] = [part for part in self._arguments.values() if isinstance(part, Stage)]
         self.job = "job-{shard}" if self.shards else "job"
         self.names = names or [f"{self.name}-{{shard}}.jsonl" if self.shards else f"{self.name}.jsonl"]
         self.outputs = [f"{self.folder}/{name}" for name in self.names]  # of one job
@@ -69,8 +71,28 @@ class Stage:
         """What a later stage waits for."""
         return [output.format(shard=shard) for shard in range(self.shards or 1) for output in self.outputs]
 
+    @property
+    def inputs(self) -> list[str]:
+        return [file for stage in self.earlier for file in stage.files]
+
+    def lineage(self) -> list["Stage"]:
+        """This stage, and all that lead to it."""
+        found = {self.folder: self}
+        for stage in (waiting := [self]):
+            waiting += {each.folder: each for each in stage.earlier if each.folder not in found}.values()
+            found |= {each.folder: each for each in stage.earlier}
+        return waiting
+
+    @property
+    def skipped(self) -> str | None:
+        """Why its files are empty, if they are."""
+        return read_text(self.folder / SKIPPED) if (self.folder / SKIPPED).exists() else None
+
     def compute(self, shard: int = 0) -> Any:
         """Call the function in this process. Until the process ends, its result needs no file."""
+        for part in self._arguments.values():
+            if isinstance(part, Stage) and part._value is None and (reason := part.skipped):
+                raise TooFewSolved(reason)
         given = {
             key: part.read() if isinstance(part, Stage) else part for key, part in self._arguments.items()
         }
@@ -79,6 +101,22 @@ class Stage:
         return self._value
 
     def run(self, shard: int) -> None:
+        """A study's run that cannot go on leaves empty files and its reason, so that the study can end."""
+        try:
+            self._make(shard)
+        except TooFewSolved as error:
+            if not self.plan.run.name:
+                raise
+            if not any(stage.skipped for stage in self.earlier):
+                log.warning("The study goes on without %s. %s", self.plan.run.name, error)
+            write_text(self.folder / SKIPPED, str(error))
+            for output in self.outputs:
+                write_text(Path(output.format(shard=shard)), "")
+        else:
+            with writing(self.folder / SKIPPED):
+                (self.folder / SKIPPED).unlink(missing_ok=True)
+
+    def _make(self, shard: int) -> None:
         if (value := self.compute(shard)) is not None:
             write_records(Path(self.files[shard]), self.name, value if isinstance(value, list) else [value])
 
@@ -121,7 +159,7 @@ class TrialStage(Stage):
     ) -> None:
         causes = plan.backend, plan.judge, plan.problems, extraction.METHOD_VERSION
         super().__init__(plan, function, name, ["outcomes-{shard}.jsonl"], *causes)
-        self._plan, self._by_recipe = plan, by_recipe
+        self._by_recipe = by_recipe
 
     def _sharded(self) -> bool:
         return True
@@ -130,11 +168,11 @@ class TrialStage(Stage):
     def files(self) -> list[str]:
         return [f"{self.folder}/verdicts-{shard}.jsonl" for shard in range(self.shards)]
 
-    def run(self, shard: int) -> None:
+    def _make(self, shard: int) -> None:
         pairs, weighed = self.compute(), self._is_weighed()
         own = Shard(shard, self.shards).trials(pairs, by_recipe=self._by_recipe, weighed=weighed)
-        with self._plan.judge.open(self._plan.problems.origins()) as judge:
-            write_records(Path(super().files[shard]), "outcomes", solve(own, self._plan.backend, judge))
+        with self.plan.judge.open(self.plan.problems.origins()) as judge:
+            write_records(Path(super().files[shard]), "outcomes", solve(own, self.plan.backend, judge))
 
     def _is_weighed(self) -> bool:
         """Shards must agree, so outcomes without the mark, shared out by count, are finished that way."""
@@ -144,14 +182,19 @@ class TrialStage(Stage):
         return mark.exists()
 
     def validate(self, shard: int) -> None:
+        if self.skipped:
+            write_text(Path(self.files[shard]), "")
+            return
         solved = list(read_records(Path(super().files[shard]), "outcomes", Solved))
-        with self._plan.judge.open() as judge:
+        with self.plan.judge.open() as judge:
             write_records(
-                Path(self.files[shard]), "verdicts", validate(judge, self._plan.problems.load(), solved)
+                Path(self.files[shard]), "verdicts", validate(judge, self.plan.problems.load(), solved)
             )
 
     def extract(self, task_id: str) -> None:
         """Write one problem's samples and verdicts to a file of their own."""
+        if reason := self.skipped:
+            raise TooFewSolved(reason)
         if not (own := [judged for judged in self.read() if judged.trial.task_id == task_id]):
             raise SelfshotError(f"{self.name} did not try {task_id}: name one of its problems.")
         write_records(self.folder / "problems" / f"{task_id}.jsonl", "verdicts", own)

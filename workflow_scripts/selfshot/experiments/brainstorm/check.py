@@ -36,4 +36,4 @@ def check(run: Run) -> Iterator[str]:
     read = (thoughts + programs) * prompt  # where a server takes one sample a call
     work = Work((thoughts + reasonings) * thought + programs * program, read, programs)
     case = f" for {thoughts:,} thoughts and {programs:,} programs, and then the ranker's training"
-    yield from probe.estimate(plan, plan.report, {case: work})
+    yield from probe.estimate(plan.report, {case: work})

@@ -91,7 +91,7 @@ class BrainstormPlan(Plan):
         self.per_thought, self.per_method = self.counts.programs_per_thought, self.counts.programs_per_method
         self.problems = ProblemSets(run.problems, run.short_run(SHORT_RUN), *sources.sets(run))
         self.drawing = (sources.split_seed or 0, sources.source_filter)
-        content = run.fact("encoder", lambda: _content(training.ranker))
+        content = run.fact(f"encoder {training.ranker}", lambda: _content(training.ranker))
         self.encoder = (training.ranker, training.ranker_revision, content)
         self.card = Card(
             training, self.prompting, model.model, model.revision, served=run.backend.capabilities.remote

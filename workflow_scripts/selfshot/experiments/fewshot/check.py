@@ -52,7 +52,7 @@ def check_search(plan: FewShotPlan, *, extended: bool = False) -> Iterator[str]:
     work = yield from _measured(probe, [plan.style.template()], sampled, longest, tasks, problems)
     # A demonstration is about as long as the problem, and its solution follows it.
     shown = {case: work(counts, 2, 1) for case, counts in cases.items()}
-    yield from probe.estimate(plan, plan.extended if extended else plan.report, shown)
+    yield from probe.estimate(plan.extended if extended else plan.report, shown)
 
 
 def check_scoring(plan: ScoringPlan) -> Iterator[str]:
@@ -67,7 +67,7 @@ def check_scoring(plan: ScoringPlan) -> Iterator[str]:
     # In a sweep, the smaller quotas find their nodes in the store.
     costly = [each for each in plan.decodings if each.quota == decoding.quota]
     counts = Counter(dict.fromkeys(costly, len(templates) * len(tasks)))
-    yield from probe.estimate(plan, plan.report, {"": work(counts, 1, 0)})
+    yield from probe.estimate(plan.report, {"": work(counts, 1, 0)})
 
 
 def _posed(plan: FewShotPlan | ScoringPlan) -> Generator[str, None, tuple[list[Task], dict[str, Problem]]]:

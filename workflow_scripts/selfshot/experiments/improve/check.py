@@ -40,4 +40,4 @@ def check(run: Run) -> Iterator[str]:
     trials += run.settings(Improving).making_tokens / (written + read) if plan.making else 0
     passes = len(posed.test) * greedy + trials * written
     work = Work(passes, len(posed.test) * prompt + trials * read, passes / greedy)
-    yield from probe.estimate(plan, plan.report, {"": work})
+    yield from probe.estimate(plan.report, {"": work})

@@ -1,0 +1,120 @@
+"""Whole studies on a scripted server, whose models differ in what they solve."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from selfshot import api
+from selfshot.cli.main import main
+from selfshot.experiments.study import record
+from selfshot.experiments.study.cells import cells_of
+from selfshot.workflow.run import Run
+from server.mock_server import MockServer, answer
+from workflow.running import jobs, listing, run_here, selfshot, table
+
+PROBLEMS = 24
+
+
+def scripted(body):
+    """`learner` solves a third of the problems, and all after a demonstration. `weak` solves none."""
+    chat = "messages" in body
+    text = " ".join(m["content"] for m in body["messages"]) if chat else body["prompt"]
+    *shown, n = map(int, dict.fromkeys(re.findall(r"def f(\d+)", text)))
+    right = {"learner": n % 3 == 0 or bool(shown), "steady": n % 2 == 0, "weak": False}[body["model"]]
+    line = f"    return {n if right else -1}\n"
+    return answer(body, [f"```python\ndef f{n}():\n{line}```" if chat else line] * body.get("n", 1))
+
+
+def lay_out(folder, server, **settings):
+    rows = (
+        {"task_id": f"T/{n}", "prompt": f"def f{n}():\n", "entry_point": f"f{n}"}
+        | {"test": f"def check(f):\n    assert f() == {n}\n", "split": "train" if n < 8 else "test"}
+        for n in range(PROBLEMS)
+    )
+    (folder / "p.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    values = {"problems": "p.jsonl", "base_url": server.url, "model": "learner", "decoding": "greedy"}
+    values |= {"format": "chat", "input_size": 2, "rivals": [], "input_split": "train"} | settings
+    (folder / "config.yaml").write_text(yaml.dump(values))
+    return values
+
+
+@pytest.fixture(scope="module")
+def server():
+    with MockServer(scripted) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def studied(server, tmp_path_factory):
+    """The manual's example has run here, with a model that is too weak beside one that is not."""
+    folder = tmp_path_factory.mktemp("study")
+    lay_out(folder, server, study_models=["learner", {"model": "weak", "label": "<weak> {x}"}])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        exec(listing("study.md", "python").replace("[0, 1, 2]", "[0]"), names := {})
+    return folder, names
+
+
+@pytest.mark.slow
+def test_a_model_that_solves_too_little_is_a_row_of_the_table(studied):
+    results = studied[0] / "results/study"
+    learner, weak = table(results / "tables/study.csv")
+    assert (learner["problems"], learner["method"], learner["verdict"]) == ("16", "1.0", "gain")
+    assert (weak["model"], weak["seeds"], weak["verdict"]) == ("<weak> {x}", "0", "too few solved")
+    page = (results / "report.html").read_text()
+    assert "0 were solved and 2 are needed" in page and "<weak>" not in page
+    assert [path.name for path in (results / "runs").iterdir()] == ["learner"]
+
+
+@pytest.mark.slow
+def test_the_notebook_the_study_and_the_runs_own_report_agree(studied):
+    folder, names = studied
+    cell = json.loads((folder / "results/study/summary.json").read_text())["cells"][0]
+    own = json.loads((folder / "results/study" / cell["runs"][0]["folder"] / "summary.json").read_text())
+    assert cell["primary"] == own["primary"] == vars(names["found"])
+    assert len(table(folder / "results/study/scores.csv")) == len(names["scores"]) == 32
+
+
+@pytest.mark.slow
+def test_another_seed_computes_only_itself_and_a_dropped_model_leaves_no_files(studied, tmp_path):
+    folder = shutil.copytree(studied[0], tmp_path / "copy")
+    planned = jobs(selfshot(folder, "run", "study", "--dry-run", "--config", "study_seeds=[0,1]"))
+    stages = {re.sub(r"_[0-9a-f]{10}$", "", name) for name in planned}
+    assert {"split", "held_out", "render_study"} <= stages and not {"fit", "abridge"} & stages
+    assert sum(name.startswith("split") for name in planned) == 2  # one for each model
+
+    (notes := folder / "results/study/runs/learner/p.jsonl/seed-0/notes.txt").write_text("mine")
+    weak = ["--config", "study_models=[weak]", "study_seeds=[0]"]
+    console = selfshot(folder, "run", "study", *weak)
+    assert "No model solved enough" in console and not any("abridge" in name for name in jobs(console))
+    assert [path for path in (folder / "results/study/runs").rglob("*") if path.is_file()] == [notes]
+    assert api.load_results(folder / "results/study").empty
+
+
+@pytest.mark.slow
+def test_a_run_of_its_own_still_fails_where_the_study_went_on(studied, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(studied[0], tmp_path / "copy"))
+    with pytest.raises(api.SelfshotError, match=r"^Too few problems to split: 0 were solved"):
+        api.run(model="weak", split_seed=0, study_models=[])
+    assert not (tmp_path / "copy/results/summary.json").exists()
+
+
+def test_improve_runs_in_a_grid_of_chat_and_base_models(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models = ["learner", {"model": "steady", "format": "completion"}]
+    values = lay_out(tmp_path, server, study_experiment="improve", study_models=models, mean_quota=50)
+    cells = cells_of(record.read(run_here(Run(values), "render_study").folder))
+    assert [(c.model, c.comparison.baseline) for c in cells] == [("learner", 5 / 16), ("steady", 0.5)]
+    assert {"messages" in body for body in server.bodies if body["model"] == "steady"} == {False}
+
+
+def test_check_tries_each_cell_once(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    lay_out(tmp_path, server, study_models=["learner", "weak"], study_seeds=[0, 1, 2])
+    main(["check", "study"])
+    said = capsys.readouterr().out
+    assert re.findall("== (.*) ==", said) == ["learner on p.jsonl", "weak on p.jsonl"]
+    assert "2 cells, with 3 seeds each" in said and said.count("up to about") >= 2

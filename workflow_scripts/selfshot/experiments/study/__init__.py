@@ -1,0 +1,1 @@
+"""One experiment on a grid of models, problem sets and seeds."""

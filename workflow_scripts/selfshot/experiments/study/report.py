@@ -1,0 +1,99 @@
+"""From a study's runs to its report and summary."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from selfshot import __version__
+from selfshot.analysis import words
+from selfshot.analysis.report import Report, Section, write_report
+from selfshot.analysis.tables import Table
+from selfshot.analysis.usage import Usage
+from selfshot.experiments.study import figures, record, tables
+from selfshot.experiments.study.cells import BASELINE, METHOD, Cell, cells_of, contrasts
+from selfshot.experiments.study.record import Repeat
+from selfshot.experiments.study.settings import ExperimentName
+from selfshot.experiments.study.subjects import SUBJECTS, Subject
+from selfshot.files import FORMAT_VERSION, write_json, write_text
+
+
+def publish(experiment: ExperimentName, repeats: list[Repeat], folder: Path) -> None:
+    subject, cells = SUBJECTS[experiment], cells_of(repeats)
+    main, answer = tables.study(cells, subject), _answer(cells, subject)
+    provenance = {str(r.place): r.evaluation.provenance.shown() for r in repeats if r.evaluation}
+    report = Report(
+        f"selfshot study: {subject.method} against {subject.baseline}",
+        [answer, *_caveats(cells), figures.study(cells, subject), main],
+        [
+            Section("Between models", [tables.models(contrasts(cells), subject)]),
+            Section("Each seed", [tables.seeds(cells)]),
+        ],
+        {"experiment": experiment, "selfshot": __version__, **provenance},
+        [replace(main, notes=())],
+    )
+    write_report(report, folder)
+    record.write(repeats, folder)
+    scores = record.tidy(repeats, Path())
+    write_text(folder / "scores.csv", Table("scores", "", list(scores), scores.to_numpy().tolist()).csv())
+    summary = {
+        **{"format": "summary", "version": FORMAT_VERSION, "target": "study", "answer": answer},
+        **{"experiment": experiment, "cells": list(map(_fields, cells))},
+        "tables": {block.name: block.records() for block in report.blocks if isinstance(block, Table)},
+        "provenance": provenance,
+    }
+    write_json(folder / "summary.json", summary)
+    write_text(folder / "summary.txt", report.closing_words())
+
+
+def _answer(cells: Sequence[Cell], subject: Subject) -> str:
+    compared = [(cell, cell.comparison) for cell in cells if cell.comparison]
+    if not compared:
+        return "No model solved enough problems to run the experiment."
+    parts = []
+    for verdict, said in (("gain", "a gain"), ("loss", "worse"), ("not distinguishable",) * 2):
+        if own := [(cell, c) for cell, c in compared if c.verdict == verdict]:
+            named = "; ".join(f"{_name(cell)}, {words.points(c.difference)} points" for cell, c in own)
+            parts.append(f"{said} in {len(own)}" + (f" ({named})" if verdict in ("gain", "loss") else ""))
+    doubted = sum(bool(cell.warning) for cell, _ in compared)
+    skipped = len(cells) - len(compared)
+    return (
+        f"Against {subject.baseline}, in {words.count(len(compared), 'cell')}, {subject.method} is "
+        f"{', and '.join(parts)}."
+        + (f" Replies that were cut off or empty could explain the result in {doubted}." if doubted else "")
+        + (f" In {skipped} more, the model solved too few problems to run the experiment." if skipped else "")
+    )
+
+
+def _caveats(cells: Sequence[Cell]) -> Iterator[str]:
+    for cell in cells:
+        said = [caveat for r in cell.ran if r.evaluation for caveat in r.evaluation.caveats][:1]
+        yield from (f"{_name(cell)}: {text}" for text in (cell.warning, *said) if text)
+        if skipped := [repeat for repeat in cell.repeats if repeat.skipped]:
+            seeds = ", ".join(str(repeat.place.seed) for repeat in skipped)
+            yield f"{_name(cell)} has no result with seed {seeds}. {skipped[0].skipped}"
+
+
+def _name(cell: Cell) -> str:
+    return f"{cell.model} on {cell.benchmark}"
+
+
+def _fields(cell: Cell) -> dict[str, object]:
+    runs = [
+        {
+            "seed": repeat.place.seed,
+            "folder": repeat.evaluation and repeat.place.folder,
+            "chosen": None if repeat.skipped else repeat.sides[METHOD].name,
+            "skipped": repeat.skipped,
+            "usage": repeat.evaluation and Usage.of(repeat.evaluation),
+        }
+        for repeat in cell.repeats
+    ]
+    return {
+        "model": cell.model,
+        "benchmark": cell.benchmark,
+        "baseline": cell.spread(BASELINE) if cell.ran else None,
+        "method": cell.spread(METHOD) if cell.ran else None,
+        "primary": cell.comparison,
+        "warning": cell.warning,
+        "runs": runs,
+    }
