@@ -53,7 +53,7 @@ def models(contrasts: Sequence[Contrast], subject: Subject) -> Table:
         for each in contrasts
     ]
     notes = [
-        f"Score is pass@1 with {subject.method}, and gain is its difference from {subject.baseline}. Both are "
+        f"Score is pass@1 with {subject.method}, and gain its difference from {subject.baseline}. Both are "
         f"on the problems that both models tested. Corrected (Bonferroni) for {len(rows)} tests."
         if rows
         else "No two models were tested on the same problems."
