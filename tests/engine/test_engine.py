@@ -95,6 +95,19 @@ def test_half_precision_stays_close_and_gives_float32_logits(architecture, dtype
     assert (gaps * 1024).frac().abs().max() > 0.1  # 16-bit logits would differ by multiples of 2^-10
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_8_bit_weights_stay_close_to_float32_but_differ(architecture, new_model, tmp_path):
+    folder, tokens = save_model(tmp_path, architecture), (5, 6, 1, 2, 3)
+    [answer] = new_model(model=folder, dtype="int8").engine().answer([Top(Prefix.of(tokens), 14)])
+    expected = Oracle(folder).logprobs(tokens)
+    assert 1e-4 < max(abs(logprob - expected[token]) for token, logprob in answer) < 0.15
+
+
+def test_8_bit_weights_are_refused_on_a_gpu(toy):
+    with pytest.raises(SelfshotError, match="only on a CPU"):
+        resolve(ModelSettings(toy, device="cuda", dtype="int8"))
+
+
 @needs_gpu
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2", "gpt_neox", "gptj", "gemma2"])
 def test_cuda_equals_sequential(architecture, new_model, tmp_path):
