@@ -97,6 +97,12 @@ def test_an_editors_final_newline_does_not_change_a_given_prompt(style, text):
     assert "Task 3" in str(request.context)
 
 
+@pytest.mark.parametrize("style", [STYLE, CHAT])
+@pytest.mark.parametrize("place", ["{{ problem }}", "{{problem}}", "${problem}"])
+def test_a_text_file_may_mark_the_problem_as_a_template_language_does(style, place):
+    assert given.parse(f"Do: {place}", "a.txt", style) == given.parse("Do: {problem}", "a.txt", style)
+
+
 SHOT = [("system", "Be terse."), ("user", "Do:\nOne."), ("assistant", "42"), ("user", "Do:\n{problem}")]
 LISTED = [{"role": role, "content": content} for role, content in SHOT]
 

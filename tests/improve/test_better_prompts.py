@@ -9,7 +9,9 @@ from openai import OpenAI
 
 from improve.sums import improve, row, settings, write
 from selfshot.errors import SelfshotError
+from selfshot.experiments.improve.making import Making
 from selfshot.experiments.improve.stages import ImprovePlan
+from selfshot.models.requests import Message, Request
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer, failure
 from workflow.running import selfshot
@@ -190,6 +192,16 @@ def test_another_server_rewrites_with_its_own_key_and_its_refusal_stops_the_run(
     assert (set(server.keys), set(other.keys)) == ({"Bearer own"}, {"Bearer other"})
     assert not any(map(is_rewriting, server.bodies)) and {body["model"] for body in other.bodies} == {"wise"}
     assert not any("X-Team" in headers for headers in other.headers)
+
+
+def test_another_model_on_a_server_that_is_searched_rewrites_by_chat_without_its_tokenizer(tmp_path):
+    with MockServer(model(lambda body: PLANTED in said(body))) as server:
+        given = values(tmp_path, server, tokenizer="own", rewrite=True, rewrite_model="wise")
+        rewriter = Making.of(Run(given | {"server": "vllm"})).rewriter
+        request = Request("rewrite", (Message("user", "## Feedback"),), "none", rewriter.decoding)
+        (outcome,) = rewriter.backend.generate([request])
+    assert "Take care" in outcome.samples[0].completion
+    assert [body["model"] for body in server.bodies] == ["wise"]
 
 
 def test_what_cannot_be_made_is_refused_in_a_sentence(tmp_path, monkeypatch):

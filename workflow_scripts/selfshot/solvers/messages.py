@@ -11,7 +11,7 @@ from selfshot.solvers.prompts import PLACEHOLDER, Style, Template, free_placehol
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 PARTS = {"system", "template", "shots"}
-_PLACE = re.compile(r"\{\{ *problem *\}\}|\$?\{problem\}")  # as Jinja, string.Template and format write it
+PLACE = re.compile(r"\{\{ *problem *\}\}|\$?\{problem\}")  # as Jinja, string.Template and format write it
 
 
 def chat_template(given: object, source: str, style: Style) -> Template:
@@ -19,7 +19,7 @@ def chat_template(given: object, source: str, style: Style) -> Template:
     try:
         chat = _messages(given, style)
         asked = max((i for i, message in enumerate(chat) if message.role == "user"), default=None)
-        if asked is None or not _PLACE.search(chat[asked].content):
+        if asked is None or not PLACE.search(chat[asked].content):
             if chat[-1].role == "user":
                 raise ValueError(f"its last message has no {PLACEHOLDER} to stand for the problem")
             chat, asked = [*chat, Message("user", style.chat_instruction)], len(chat)
@@ -29,7 +29,7 @@ def chat_template(given: object, source: str, style: Style) -> Template:
             f"`content`, and {PLACEHOLDER} in the last user's."
         ) from error
     placeholder = free_placeholder([message.content for i, message in enumerate(chat) if i != asked])
-    chat[asked] = replace(chat[asked], content=_PLACE.sub(placeholder, chat[asked].content))
+    chat[asked] = replace(chat[asked], content=PLACE.sub(placeholder, chat[asked].content))
     return Template(tuple(chat), placeholder)
 
 
@@ -51,7 +51,7 @@ def _assembled(parts: dict[str, Any], style: Style) -> list[Message]:
         if shot.keys() != {"problem", "solution"}:
             raise ValueError("each of its `shots` needs a `problem` and a `solution`")
         problem, solution = (_text(shot[name], f"a shot's `{name}`") for name in ("problem", "solution"))
-        chat += [Message("user", problem.join(_PLACE.split(question))), Message("assistant", solution)]
+        chat += [Message("user", problem.join(PLACE.split(question))), Message("assistant", solution)]
     return [*chat, Message("user", question)]
 
 

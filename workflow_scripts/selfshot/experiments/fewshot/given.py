@@ -12,7 +12,7 @@ from selfshot.experiments.fewshot.deployed import Deployed
 from selfshot.experiments.fewshot.record import Role
 from selfshot.files import digest
 from selfshot.problems import Task
-from selfshot.solvers.messages import chat_template
+from selfshot.solvers.messages import PLACE, chat_template
 from selfshot.solvers.prompts import PLACEHOLDER, Style, Template
 
 
@@ -60,6 +60,7 @@ def _loaded(text: str, name: str, suffix: str) -> object:
 
 def _from_text(text: str, name: str, style: Style) -> Given:
     """Text stands in for the header or the system message; with a placeholder, for the whole question."""
+    text = PLACE.sub(PLACEHOLDER, text)
     trimmed = text.rstrip("\n")  # an editor may or may not have added a final newline
     if style.format == "chat":
         if PLACEHOLDER in text:

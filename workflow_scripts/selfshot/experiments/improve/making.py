@@ -106,6 +106,7 @@ def _other_model(own: ModelSettings, settings: Improving) -> ModelSettings:
         model = replace(model, token_budget=own.token_budget, request_timeout=own.request_timeout)
     elif settings.rewrite_model not in (None, own.model):
         model = replace(own, revision=None, request_options=None, chat_template_kwargs=None)
+        model = replace(model, server=None, tokenizer=None)  # token ids would be in another's vocabulary
         model = replace(model, price_input=None, price_output=None, cost_budget=None)
     else:
         model = own
