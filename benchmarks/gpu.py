@@ -65,14 +65,14 @@ def stock(settings, sequences, children):
     """The log-probabilities of the same children under eager attention, a sequence at a time."""
     import torch
 
+    from selfshot.models.local import devices
     from selfshot.models.local.loading import load_weights
 
-    model = load_weights(settings, "eager").to(settings.device)
+    device = devices.claim(settings.device)
+    model = load_weights(settings, "eager").to(device)
     logprobs = []
     for tokens, wanted in zip(sequences, torch.from_numpy(children), strict=True):
-        logits = model(
-            torch.tensor([tokens[:-1]], device=settings.device), logits_to_keep=CHECKED_STEPS
-        ).logits
+        logits = model(torch.tensor([tokens[:-1]], device=device), logits_to_keep=CHECKED_STEPS).logits
         logprobs.append(logits[0].float().log_softmax(-1).cpu().gather(1, wanted).numpy())
     return np.array(logprobs)
 
@@ -126,8 +126,19 @@ def ours(settings, prompts, quota, distance, plain):
     )
 
 
-def vllm(settings, prompts, quota, distance):
+def emptiest_card():
+    """The one that the engine takes, as CUDA_VISIBLE_DEVICES names it."""
+    from selfshot.models.local import devices
+
+    index = int(devices.claim("cuda").removeprefix("cuda:"))
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[index].strip() if listed else str(index)
+
+
+def vllm(settings, prompts, quota, distance, card):
     """As many sampled tokens, with as many children each. It is credited with every one."""
+    if card:
+        os.environ["CUDA_VISIBLE_DEVICES"] = card
     from vllm import LLM, SamplingParams
 
     revision = None if os.path.isdir(settings.model) else settings.revision  # noqa: PTH112
@@ -152,7 +163,8 @@ def race(settings, prompts, options):
         name = f"selfshot, {path}, batch {size}"
         print(f"{name:44}{rate:8.0f}{share:15.0%}{PAPER_PASSES / rate / 60:24.1f}", flush=True)
     if importlib.util.find_spec("vllm"):
-        print(f"{'vLLM, sampling':44}{apart(vllm, settings, *search):8.0f}")
+        card = apart(emptiest_card) if settings.device == "cuda" else None
+        print(f"{'vLLM, sampling':44}{apart(vllm, settings, *search, card):8.0f}")
     else:
         print("vLLM is not installed.")
 

@@ -1,6 +1,6 @@
 # The few-shot paper's experiment, for eight GPUs of 24 GB: add `--resources gpu=8`.
 model: EleutherAI/gpt-j-6b
-revision: float16  # half the download of the main branch; set it to null for another model
+revision: float16  # half the download of the main branch
 device: cuda
 dtype: float16
 limit: null

@@ -2,7 +2,7 @@ import pytest
 from human_eval.evaluation import estimate_pass_at_k
 
 from selfshot.analysis.metrics import METRICS, STRICT_PASS_1, pass_at_k
-from selfshot.analysis.tables import Mean, mean_cells
+from selfshot.analysis.tables import mean_cells
 from selfshot.evaluation.trials import Score
 from selfshot.models.requests import Outcome, Sample
 
@@ -34,4 +34,5 @@ def test_a_score_counts_repeats_and_unfinished_branches():
 
 def test_means_are_per_problem_and_mark_those_with_too_few_samples():
     scores = [Score("a", 2, 2, 2, 2, 0, 50), Score("b", 50, 0, 50, 0, 0, 500)]
-    assert mean_cells(METRICS, scores) == [Mean(0.5, short) for short in (0, 0, 1, 2, 1, 2)]
+    cells = [(cell.value, cell.short) for cell in mean_cells(METRICS, scores)]
+    assert cells == [(0.5, short) for short in (0, 0, 1, 2, 1, 2)]

@@ -18,7 +18,7 @@ from selfshot.models.settings import ModelSettings
 from selfshot.problems import Task
 from selfshot.problems.extraction import extract_program
 from selfshot.problems.replies.reasoning import plan_in
-from selfshot.search import local_model
+from selfshot.search import tree_model
 from selfshot.search.local_model import LocalModel
 from selfshot.search.sampling import SamplingSearch
 from selfshot.search.tree import Tree
@@ -115,7 +115,7 @@ def test_a_prompt_is_the_same_on_another_day(tokenizer, monkeypatch):
 
 def test_template_options_reach_the_prompt_and_the_key(thinker, monkeypatch):
     prompts = []
-    monkeypatch.setattr(local_model, "Tree", lambda _, text, *__, **___: prompts.append(text))
+    monkeypatch.setattr(tree_model, "Tree", lambda _, text, *__, **___: prompts.append(text))
     models = [
         LocalModel(ModelSettings(thinker, device="cpu", dtype="float32", chat_template_kwargs=options))
         for options in (None, {}, {"enable_thinking": False})

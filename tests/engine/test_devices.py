@@ -12,12 +12,12 @@ from selfshot.models.local import devices
 
 # A job whose torch reports the cards named on its command line, as CUDA does under CUDA_VISIBLE_DEVICES.
 JOB = """
-import sys
+import os, sys
 from engine.cards import fake_torch
 from selfshot.models.local import devices
 cards, devices.POLL_SECONDS = sys.argv[1:], 0.1
 sys.modules["torch"] = fake_torch(dict.fromkeys(cards, 9.0))
-assert devices.claim("cuda") == devices.claim("cuda")
+assert devices.claim("cuda", int(os.environ.get("WEIGHTS_MB", 0))) == devices.claim("cuda")
 print(cards[int(devices.claim("cuda").removeprefix("cuda:"))], flush=True)
 sys.stdin.read()
 """
@@ -79,6 +79,16 @@ def test_where_every_card_is_in_use_the_emptiest_is_shared(start, tmp_path, monk
     assert card(start("a", "b")) == "b"
 
 
+@pytest.mark.parametrize("weights_mb", [62_000, 200_000])
+def test_a_card_without_room_for_the_weights_is_waited_for(start, tmp_path, monkeypatch, weights_mb):
+    monkeypatch.setenv("WEIGHTS_MB", str(weights_mb))
+    install_driver(tmp_path, monkeypatch, free={"a": 41000})
+    job = start("a")
+    assert not select.select([job.stdout], [], [], 1.5)[0]
+    install_driver(tmp_path, monkeypatch, free={"a": 81000})
+    assert card(job) == "a"
+
+
 @pytest.fixture
 def claim(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
@@ -91,7 +101,7 @@ def claim(tmp_path, monkeypatch):
         return devices.claim("cuda")
 
     yield claim
-    devices._lease.cache_clear()
+    devices._held.clear()
 
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver"

@@ -208,6 +208,32 @@ def test_a_branch_laid_out_like_gptjs_float16_is_fetched_and_searched(new_model,
     assert max(abs(logprob - Oracle(fetched).logprobs(tokens)[token]) for token, logprob in answer) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("cached", "on_the_hub", "taken"),
+    [
+        ([], ["main", "float16"], "float16"),
+        ([], ["main"], "main"),
+        (["main"], ["main", "float16"], "main"),
+        (["main", "float16"], [], "float16"),
+    ],
+)
+def test_a_branch_named_as_the_dtype_gives_way_to_main(cached, on_the_hub, taken, tmp_path, monkeypatch):
+    def lookup(branches):
+        def find(_model, name, revision):
+            if (revision or "main") not in branches:
+                raise OSError
+            return str(tmp_path / (revision or "main") / name)
+
+        return find
+
+    for branch in cached:
+        (tmp_path / branch).mkdir()
+        (tmp_path / branch / "pytorch_model.bin").touch()
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lookup(cached))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lookup(on_the_hub))
+    assert resolve(ModelSettings("a/b", "float16", device="cpu", dtype="float16")).revision == taken
+
+
 def test_the_hosts_weights_are_freed_once_on_a_device(toy, monkeypatch):
     held = []
 

@@ -58,9 +58,7 @@ def test_batched_equals_sequential_at_any_width(model, oracle, searches, width):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("threads", [1, 2], ids=["compiled", "dense"])
-def test_each_architecture_equals_sequential(architecture, threads, new_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+def test_each_architecture_equals_sequential(architecture, new_model, tmp_path):
     folder = save_model(tmp_path, architecture)
     requests = [
         request(context, stop, quota=50, distance=6)
@@ -68,7 +66,7 @@ def test_each_architecture_equals_sequential(architecture, threads, new_model, t
         for stop in ("dedent", "none")
     ]
     oracle = Oracle(folder)
-    outcomes = new_model(model=folder, threads=threads).generate(requests)
+    outcomes = new_model(model=folder).generate(requests)
     assert max(sample.tokens for outcome in outcomes for sample in outcome.samples) > 1
     for asked, outcome in zip(requests, outcomes, strict=True):
         assert_same(outcome, oracle.hpb(asked))

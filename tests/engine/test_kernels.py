@@ -2,11 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from selfshot.models.local import layers
+from selfshot.models.local import kernels, layers
 from selfshot.models.local.products import Product
 from selfshot.models.local.sparse import SparseAttention
 
-SHAPES = [(1, 1, 1), (5, 7, 3), (13, 64, 130), (200, 1536, 48)]  # rows, inputs, outputs
+SHAPES = [(0, 4, 4), (1, 1, 1), (5, 7, 3), (13, 64, 130), (200, 1536, 48)]  # rows, inputs, outputs
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
 
 
 def layer(rows, inputs, outputs):
@@ -26,7 +33,7 @@ def test_a_product_is_torchs(shape, published):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_quantised_product_loses_little_more_than_its_weights_rounding(shape):
     hidden, weight, _ = layer(*shape)
-    hidden[0], weight[0] = 0, 0
+    hidden[:1], weight[0] = 0, 0
     scales = (weight.abs().amax(1, keepdim=True) / 127).clamp(min=1e-30)
     expected = hidden @ ((weight / scales).round() * scales).T
     torch.testing.assert_close(Product(weight, None, quantised=True)(hidden), expected, atol=1e-3, rtol=0)
@@ -38,18 +45,13 @@ def test_a_quantised_product_of_the_largest_numbers_does_not_overflow():
 
 
 @pytest.mark.parametrize("quantised", [False, True])
-def test_a_rows_product_depends_on_neither_its_batch_nor_the_threads(quantised):
+def test_a_rows_product_depends_on_neither_its_batch_nor_the_threads(quantised, threads):
     hidden, weight, bias = layer(*SHAPES[-1])
-    threads = torch.get_num_threads()
-    try:
-        torch.set_num_threads(2)
-        together = Product(weight, bias, quantised=quantised)(hidden)
-        torch.set_num_threads(1)
-        product = Product(weight, bias, quantised=quantised)
-        assert torch.get_num_threads() == 1
-        assert torch.equal(together, torch.cat([product(row[None]) for row in hidden]))
-    finally:
-        torch.set_num_threads(threads)
+    product = Product(weight, bias, quantised=quantised)
+    threads(2)
+    together = product(hidden)
+    threads(1)
+    assert torch.equal(together, torch.cat([product(row[None]) for row in hidden]))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,21 @@ def test_attention_along_paths_is_torchs(kv_heads, group, dim, dtype):
         keys, values = cache[path].float().repeat_interleave(group, 2).permute(1, 2, 0, 3)
         expected = torch.nn.functional.scaled_dot_product_attention(query[:, None], keys, values, scale=1)
         torch.testing.assert_close(found, expected[:, 0].to(dtype))
+
+
+def test_attention_does_not_depend_on_the_threads(threads):
+    torch.manual_seed(0)
+    cache, queries = torch.randn(50, 2, 2, 6), torch.randn(9, 2, 6)
+    attend = SparseAttention([np.arange(row, 50) for row in range(9)])
+    threads(1)
+    alone = attend(queries, cache)
+    threads(2)
+    torch.testing.assert_close(attend(queries, cache), alone)
+
+
+def test_a_kernel_with_no_folder_for_its_cache_still_runs(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert kernels.compiled(lambda x: x + 1)(1) == 2
 
 
 def test_a_torch_without_the_private_operations_gives_the_same_product(monkeypatch):

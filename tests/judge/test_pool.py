@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
@@ -100,3 +102,21 @@ def test_a_kill_leaves_no_process_no_folder_and_no_verdict(tmp_path, victim, how
     assert message.startswith("selfshot: error: The judge failed") if victim != "judge" else not message
     assert not list(temporary.iterdir())
     assert not list(tmp_path.glob("*_results.jsonl"))
+
+
+def test_a_judge_that_holds_over_a_thousand_files_still_works(bench_with):
+    bench = bench_with(workers=32)
+    with ExitStack() as stack:
+        for _ in range(1030):
+            stack.enter_context(Path(os.devnull).open())
+        assert bench.run("x = 1", "assert x == 1").passed
+
+
+def test_without_the_sandbox_a_programs_child_cannot_write_to_the_next(bench_with, tmp_path):
+    bench, go, done = bench_with(sandbox=False), tmp_path / "go", tmp_path / "done"
+    child = f"until [ -e {go} ]; do sleep .02; done; echo late; touch {done}"
+    bench.stdin(
+        f"import subprocess; subprocess.Popen({child!r}, shell=True, start_new_session=True)", ("", "")
+    )
+    waiting = f"import os\nopen('{go}', 'w')\nwhile not os.path.exists('{done}'): pass\nprint(1)"
+    assert bench.stdin(waiting, ("", "1")).passed

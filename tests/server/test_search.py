@@ -18,6 +18,7 @@ from selfshot.models.served.responses import read_events
 from selfshot.models.settings import ModelSettings
 from selfshot.search.backends import open_generator
 from server.inference_servers import Sglang, Vllm
+from workflow.running import selfshot
 
 BOTH = pytest.mark.parametrize("kind", [Vllm, Sglang])
 
@@ -240,6 +241,22 @@ def test_the_command_detects_the_server_and_marks_an_inexact_search(server, tmp_
     stats = json.loads((tmp_path / "s.json").read_text())
     assert stats["inexact"] == ["t"]
     assert stats["written_tokens"] >= stats["computed"] >= stats["forward_passes"] > 0
+
+
+@pytest.mark.slow
+def test_a_run_searches_on_the_server_and_its_report_says_where_that_was_inexact(server, tmp_path):
+    server.max_logprobs = 2
+    row = {"prompt": "def f():\n    a\n", "entry_point": "f", "test": "assert f() == 1"}
+    (tmp_path / "p.jsonl").write_text(json.dumps(row | {"task_id": "t"}))
+    (tmp_path / "mine.txt").write_text("a b\n")
+    values = {"problems": "p.jsonl", "model": "alias", "base_url": server.url, "server": "auto"}
+    values |= {"max_tokens": 8, "quota": 90, "header": "", "prompts": ["mine.txt"]}
+    (tmp_path / "config.yaml").write_text(json.dumps(values))
+    said = selfshot(tmp_path, "run", "--cores", 1)
+    assert "On 1 of the problems, a token that the server did not return" in said
+    results = tmp_path / "results/prompts"
+    assert json.loads((results / "summary.json").read_text())["inexact"] == ["t"]
+    assert "completion tokens</th>" not in (results / "report.html").read_text()
 
 
 def test_events_may_be_cut_anywhere_and_hold_any_line_separator():

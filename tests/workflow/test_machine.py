@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.cards import install_driver
+from selfshot import host
 from selfshot.cli.init import EXAMPLES
 from selfshot.errors import SelfshotError
 from selfshot.experiments.fewshot.decodings import decoded
 from selfshot.models.requests import Decoding
 from selfshot.problems import ProblemSettings, load_problems
 from selfshot.solvers.prompts import Demonstration, Style
-from selfshot.workflow import machine
 from selfshot.workflow.machine import Allowance
 from selfshot.workflow.run import Run
 from selfshot.workflow.sharing import Shard, expected_tokens
@@ -27,8 +27,8 @@ SERVER = {"base_url": "http://127.0.0.1:1/v1"}
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """On a machine with 1 TB of memory, and the control groups that `limits` describes."""
-    monkeypatch.setattr(machine, "GROUPS", tmp_path)
-    monkeypatch.setattr(machine, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(host, "GROUPS", tmp_path)
+    monkeypatch.setattr(host, "OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 1024, "SC_PAGE_SIZE": GB}.get)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(12))
     (tmp_path / "own").write_text("3:cpu,cpuacct:/job\n2:memory:/job\n0::/user/job\n")

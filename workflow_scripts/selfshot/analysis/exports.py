@@ -13,6 +13,11 @@ from selfshot.analysis.usage import Usage
 from selfshot.evaluation.record import EXPERIMENT_FILE, Arm, Attempt, Evaluation
 from selfshot.files import FORMAT_VERSION, write_json, write_text
 
+_INEXACT = (
+    "On {} of the problems, a token that the server did not return could have changed a search: for the "
+    "exact ones, serve the model with a higher --max-logprobs and change `revision`."
+)
+
 
 def write_results(
     folder: Path,
@@ -31,7 +36,11 @@ def write_results(
     compared = [(arm, baseline) for arm in others] if compared is None else compared
     report, usage = _with_cut_off(report, evaluation, compared, warnings), Usage.of(evaluation)
     if evaluation.provenance.is_served:
-        report = replace(report.of_server(), answer=[*report.answer, usage.sentence(evaluation.provenance)])
+        report = replace(report, answer=[*report.answer, usage.sentence(evaluation.provenance)])
+    if evaluation.provenance.counts_tokens:
+        report = report.of_server()
+    if inexact := sorted({score.task_id for arm in arms for score in arm.scores if not score.exact}):
+        report = replace(report, answer=[report.answer[0], _INEXACT.format(len(inexact)), *report.answer[1:]])
     counts = dict(zip(cut_off.labels(arms), map(cut_off.counts, arms), strict=True))
     write_report(report, folder)
     evaluation.write(folder / EXPERIMENT_FILE)
@@ -45,6 +54,7 @@ def write_results(
         **{"answer": report.answer[0], "usage": usage, **fields, "scores": scores.to_dict("records")},
         "cut_off": {label: cut for label, (cut, _) in counts.items()},
         "empty": {label: empty for label, (_, empty) in counts.items()},
+        **({"inexact": inexact} if inexact else {}),
         "tables": {block.name: block.records() for block in report.blocks if isinstance(block, Table)},
         "provenance": report.provenance,
     }

@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from selfshot.models.settings import usable_cores
+from selfshot.host import usable_cores
 from selfshot.settings import Settings, declared, expected
 
 

@@ -2,13 +2,13 @@
 
 import argparse
 import ast
-import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from selfshot.cli.flags import add_flags
+from selfshot.host import usable_cores
 from selfshot.judge import JudgeSettings
 from selfshot.progress import StatusLine
 from selfshot.repository.candidates import LeftOut
@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="selfshot import",
         description="Make a problem of each function or method that a repository's pytest tests exercise.",
     )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     add = parser.add_argument
     add("repository", type=Path, metavar="REPO", help="a checkout or an unpacked source distribution")
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder, to give as `problems`")

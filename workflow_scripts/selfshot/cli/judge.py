@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -17,6 +16,7 @@ from selfshot.analysis.metrics import pass_at_k
 from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
 from selfshot.files import spooled
+from selfshot.host import usable_cores
 from selfshot.judge import Judge, JudgeSettings, Verdict
 from selfshot.judge.unusable import Unusable, unusable_tests
 from selfshot.problems import Problem, ProblemSettings
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("samples", nargs="?", type=Path, help="lines of task_id and completion, or solution")
     what.add_argument("--references", action="store_true", help="judge each problem's own solution")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     add = parser.add_argument
     add_flags(parser, ProblemSettings, "problems", "problem_split", "start_date", "end_date")
     add("--out", type=Path, metavar="FILE", help="where verdicts go (default: SAMPLES_results.jsonl)")

@@ -127,6 +127,11 @@ class Provenance:
     def is_served(self) -> bool:
         return bool(self.configuration.get("base_url"))
 
+    @property
+    def counts_tokens(self) -> bool:
+        """In place of forward passes, which are known only where selfshot itself searches."""
+        return self.is_served and not self.configuration.get("server")
+
     def shown(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "problem_hashes"}
 
@@ -169,7 +174,7 @@ class Evaluation:
         """The tidy table: a row for each arm and problem, with its counts and its cost."""
         import pandas
 
-        counts = [field.name for field in fields(Score) if field.name != "trace"]  # `vars` omits defaults
+        counts = [field.name for field in fields(Score) if field.name not in ("trace", "exact")]
         rows = [
             {"arm": place, "recipe": arm.name, "role": arm.role, "decoding": str(arm.decoding)}
             | {name: getattr(score, name) for name in counts}

@@ -186,6 +186,7 @@ class _Solving:
             passes,
             sum(outcome.unfinished for outcome in spent),
             sum(outcome.prompt_tokens for outcome in spent),
+            all(outcome.exact for outcome in spent),
         )
         trial = Trial(self.recipe.name, self.task.task_id, self._first)
         texts, costs = tuple(p.text for p in programs), tuple(map(Cost.of, spent))

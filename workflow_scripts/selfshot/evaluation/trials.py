@@ -60,6 +60,7 @@ class Score:
     prompt_tokens: int = 0
     cut_off: int = 0  # samples that reached the limit on their length
     empty: int = 0  # other samples, that hold nothing besides reasoning and bare fences
+    exact: bool = True  # see `Outcome`
 
     @classmethod
     def of(cls, task_id: str, outcome: Outcome, passed: Sequence[bool]) -> "Score":
@@ -79,6 +80,7 @@ class Score:
                 not sample.truncated and bool(_NO_CODE.fullmatch(without_reasoning(sample.completion)))
                 for sample in outcome.samples
             ),
+            exact=outcome.exact,
         )
 
 

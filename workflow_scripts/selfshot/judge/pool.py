@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import resource
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MAX_PROGRAM_CHARACTERS = 2**20
 LOOKAHEAD = 1024  # programs in flight for each worker, so that the others go on while one meets a time limit
+FILES_PER_WORKER = 64  # seven for each of its sandboxes
 _REMEDY = (
     "correct them, install what they need or set python or import_paths to find it, "
     "or leave such problems out with skip_broken"
@@ -44,6 +46,7 @@ class Judge:
             raise SelfshotError(f"The judge cannot have {workers} workers: give 1 or more.")
         if not settings.sandbox:
             log.warning("The sandbox is off: judged programs can do whatever you can.")
+        _allow_files(FILES_PER_WORKER * workers)
         self._cache = VerdictCache(
             cache and cache / digest(settings.key(), describe(settings.python).packages())
         )
@@ -188,6 +191,13 @@ class Judge:
             )
             self._hashes[problem.task_id] = problem, key
         return key
+
+
+def _allow_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + 512 if hard == resource.RLIM_INFINITY else min(count + 512, hard)
+    if 0 < soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _ready(answer: _Answer) -> bool:

@@ -187,6 +187,8 @@ class Sandbox:
             for stream in given, stdout, stderr:
                 os.lseek(stream, 0, os.SEEK_SET)
                 fcntl.fcntl(stream, fcntl.F_SETFL, 0)
+            while self._buffers and not self._settings.sandbox:  # the server sends new ones
+                os.close(self._buffers.pop())
 
     def _connect(self) -> list[int]:
         with suppress(ConnectionError):

@@ -1,16 +1,11 @@
 """Which model to use, and how."""
 
-import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from selfshot.settings import Settings, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

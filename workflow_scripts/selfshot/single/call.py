@@ -7,8 +7,9 @@ from typing import Literal
 
 from selfshot.errors import SelfshotError
 from selfshot.experiments.improve.recipes import read_recipe
+from selfshot.host import usable_cores
 from selfshot.judge import JudgeSettings
-from selfshot.models.settings import ModelSettings, usable_cores
+from selfshot.models.settings import ModelSettings
 from selfshot.single.method import Method, model_for
 from selfshot.single.reading import stub_problem
 from selfshot.single.solution import Solution, find_solution, remembering

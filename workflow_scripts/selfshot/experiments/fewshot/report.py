@@ -99,7 +99,7 @@ def _fewshot(experiment: Experiment, selection: Selection, found: list[Finding])
     searched: list[Block] = [
         *tables.strategies(experiment.strategies, selection),
         figures.problems(experiment.strategies, selection),
-        figures.discovery(experiment.strategies, words.unit(experiment.provenance.is_served)),
+        figures.discovery(experiment.strategies, words.unit(experiment.provenance.counts_tokens)),
         tree(experiment.tree),
     ]
     listings = [

@@ -62,7 +62,7 @@ class SweepPlan(ScoringPlan):
     def __init__(self, run: Run) -> None:
         settings, configured, can = run.settings(Sweep), run.settings(Decoding), run.backend.capabilities
         if not can.logprobs:
-            raise SelfshotError("A server has no quota to sweep: remove `base_url` to run the model locally.")
+            raise SelfshotError("A server has no quota to sweep: set `server` to auto, or remove `base_url`.")
         searching = replace(configured, method="sampling" if configured.method == "sampling" else "hpb")
         decodings = [  # after the largest quota, the others find all their nodes in the store
             fitted(replace(searching, quota=quota, distance=distance, samples=None), can)

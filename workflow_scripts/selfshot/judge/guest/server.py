@@ -37,7 +37,9 @@ _COMMON = "collections copy functools heapq itertools math re string typing"  # 
 
 
 def main(setup: dict[str, Any]) -> None:
-    server, judge, scratch = os.getpid(), setup["socket"], setup["scratch"]
+    server, judge, scratch = os.getpid(), os.dup(setup["socket"]), setup["scratch"]
+    os.close(setup["socket"])  # whose number may be too high for select
+    setup["socket"] = judge
     try:
         _warm_up(setup)
         buffers = _share_buffers(setup)
@@ -58,6 +60,10 @@ def main(setup: dict[str, Any]) -> None:
             if pid < 0:
                 raise OSError("the system allows no more processes")
             os.write(judge, _supervise(pid, setup, time_limit, disk_bytes, exits))
+            if not setup["filter"]:  # a child of the program may live on, and write to these
+                for buffer in buffers:
+                    os.close(buffer)
+                buffers = _share_buffers(setup)
     except ConnectionError:
         return
     finally:

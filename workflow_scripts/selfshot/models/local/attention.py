@@ -140,11 +140,18 @@ def window_of(module: Any) -> int:
 
 
 def _tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, tree: Pass, **options: Any
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    tree: Pass,
+    **options: Any,
 ) -> tuple[Tensor, None]:
-    if options.get("s_aux") is not None or key.shape != value.shape:
-        config = module.config
-        raise unsupported(config.name_or_path, config.model_type, "has sinks or latents in its attention")
+    if options.get("s_aux") is not None or key.shape != value.shape or attention_mask is not None:
+        config, because = module.config, "has sinks or latents in its attention, or a mask of its own"
+        raise unsupported(config.name_or_path, config.model_type, because)
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
     cache = tree.store(key, value)

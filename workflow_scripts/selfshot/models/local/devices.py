@@ -1,6 +1,5 @@
 """Choose a device and a dtype, and keep concurrent jobs off each other's GPUs."""
 
-import functools
 import importlib.metadata
 import itertools
 import logging
@@ -22,8 +21,11 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 LEAST_FREE_MB = 2048  # for CUDA's context and the engine's reserve
+EMPTY = 0.9  # the free share of a card that only the driver and a display use
 # torch's builds, oldest first: the least driver of each, and the compute capabilities that it has code for.
 BUILDS = {"cu126": (525, 5.0, 9.0), "cu129": (525, 7.5, 12.1), "cu130": (580, 7.5, 12.1)}
+
+_held: list[tuple[int, BaseFileLock]] = []  # this process's card, once it has one
 
 
 def best_device() -> Literal["cpu", "cuda"]:
@@ -68,14 +70,15 @@ def _numbers(field: str) -> list[float]:
     return [float(found[0]) for (text,) in _query(field) if (found := re.match(r"\d+(\.\d+)?", text))]
 
 
-def claim(device: str) -> str:
+def claim(device: str, weights_mb: float = 0) -> str:
     """Return the torch device to use. A GPU stays this process's own until it ends, however it ends."""
-    return f"cuda:{_lease()[0]}" if device == "cuda" else device
+    if device == "cuda" and not _held:
+        _held.append(_lease(weights_mb + LEAST_FREE_MB))
+    return f"cuda:{_held[0][0]}" if device == "cuda" else device
 
 
-@functools.cache
-def _lease() -> tuple[int, BaseFileLock]:
-    """Take the emptiest card that is at least half free. Share a fuller one only if no job will free any."""
+def _lease(need_mb: float) -> tuple[int, BaseFileLock]:
+    """Take the emptiest card with room, if half free. Share a fuller one only if no job will free any."""
     cards = _usable_cards()
     folder = Path(tempfile.gettempdir(), f"selfshot-gpus-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -91,7 +94,9 @@ def _lease() -> tuple[int, BaseFileLock]:
                 leased = True
                 continue
             free, total = memory[index]
-            if free >= total / 2 or (may_share and not leased and free >= LEAST_FREE_MB):
+            # The need is an estimate, so the largest card may try when it is empty.
+            has_room = free >= min(need_mb, EMPTY * max(size for _, size in memory.values())) or not total
+            if has_room and (free >= total / 2 or (may_share and not leased)):
                 return index, locks[index]
             locks[index].release()
         may_share = not leased  # not at once: a job's memory is freed a moment after its lock

@@ -19,6 +19,7 @@ from selfshot.models.local.loading import exact_length, load_weights
 from selfshot.models.local.memory import MB, Footprint
 from selfshot.models.local.padded import Forward, PaddedForward
 from selfshot.models.local.queries import Answer, Query
+from selfshot.models.local.size import weights_mb
 from selfshot.models.local.slots import Placed, Slots
 from selfshot.models.settings import ModelSettings
 
@@ -31,7 +32,7 @@ PLAIN = "SELFSHOT_PLAIN_ATTENTION"  # set in the environment, it turns off the G
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         torch.set_num_threads(settings.threads)
-        self.device = torch.device(devices.claim(settings.device))
+        self.device = torch.device(devices.claim(settings.device, weights_mb(settings) or 0))
         on_cpu = self.device.type == "cpu"
         if on_cpu:
             keep_freed_memory()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from selfshot.models.settings import ModelSettings
 
 ENGINE_VERSION = 1  # raise it when the same settings would give other samples
 DESCRIPTION_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
+WEIGHT_FILES = ["*.safetensors", "pytorch_model*.bin"]
+CONFIG = "config.json"
 CONTENT_HASH = "sha256-"
 
 
@@ -24,7 +27,7 @@ def resolve(settings: ModelSettings) -> ModelSettings:
         raise SelfshotError(
             "`dtype: int8` runs only on a CPU: set `device` to cpu, or serve the model and set `base_url`."
         )
-    return replace(settings, device=device, dtype=dtype, revision=_revision(settings))
+    return replace(settings, device=device, dtype=dtype, revision=_revision(replace(settings, dtype=dtype)))
 
 
 def fetch(settings: ModelSettings) -> None:
@@ -33,7 +36,7 @@ def fetch(settings: ModelSettings) -> None:
         return
     from selfshot.models.local.download import download  # the hub's client is slow to import
 
-    for weights in ("*.safetensors", "pytorch_model*.bin"):
+    for weights in WEIGHT_FILES:
         try:
             folder = download(settings.model, settings.revision, [*DESCRIPTION_FILES, weights])
         except OSError as error:
@@ -62,24 +65,47 @@ def _revision(settings: ModelSettings) -> str:
         return revision if revision.startswith(CONTENT_HASH) else _content_hash(Path(settings.model))
     if re.fullmatch("[0-9a-f]{40}", revision):
         return revision
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    # The cached commit wins, so that an upload to the hub never changes a run under way.
+    if revision != settings.dtype:
+        return _commit(settings)
+    # A branch named as the dtype is the main one, rounded. Main will do if it is here, or all there is.
+    main = replace(settings, revision=None)
+    if not _cached(settings) and (folder := _cached(main)) and any(any(folder.glob(w)) for w in WEIGHT_FILES):
+        return folder.name
     try:
-        path = try_to_load_from_cache(settings.model, "config.json", revision=settings.revision)
-        if not isinstance(path, str):
-            path = hf_hub_download(settings.model, "config.json", revision=settings.revision)
+        return _commit(settings)
+    except SelfshotError:
+        return _commit(main)
+
+
+def _cached(settings: ModelSettings) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(OSError, ValueError):
+        if isinstance(
+            path := try_to_load_from_cache(settings.model, CONFIG, revision=settings.revision), str
+        ):
+            return Path(path).parent
+    return None
+
+
+def _commit(settings: ModelSettings) -> str:
+    """The cached one wins, so that an upload to the hub never changes a run under way."""
+    from huggingface_hub import hf_hub_download
+
+    if folder := _cached(settings):
+        return folder.name
+    try:
+        return Path(hf_hub_download(settings.model, CONFIG, revision=settings.revision)).parent.name
     except (OSError, ValueError) as error:
         raise _unavailable(settings) from error
-    return Path(path).parent.name
 
 
 def _content_hash(folder: Path) -> str:
-    if not (folder / "config.json").is_file():
+    if not (folder / CONFIG).is_file():
         if any(folder.glob("*.gguf")):
             raise quantised(str(folder))
         raise SelfshotError(f"{folder} has no config.json: set `model` to a folder that transformers saved.")
-    patterns = [*DESCRIPTION_FILES, "*.safetensors", "pytorch_model*.bin"]
+    patterns = [*DESCRIPTION_FILES, *WEIGHT_FILES]
     paths = {path for pattern in patterns for path in folder.glob(pattern)}
     return CONTENT_HASH + digest({path.name: file_digest(path) for path in paths})
 

@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -9,35 +11,45 @@ import numba
 import numpy as np
 import torch
 
+from selfshot.files import digest
+from selfshot.models.local import simd
 from selfshot.models.local.simd import CACHE_LINE, KEYS, address, dots, keep, mix, narrow, prefetch, widen
 
 LOOKAHEAD = 8  # keys; a path's slots are scattered, so the hardware cannot guess the next
 
-_OPTIONS: dict[str, Any] = {"cache": True, "fastmath": True, "error_model": "numpy"}
-
-compiled = numba.njit(**_OPTIONS)
 prange: Any = numba.prange
+_SOURCES = [Path(path).read_text(encoding="utf-8") for path in (__file__, simd.__file__)]
 
 
-def threaded(function: Any) -> Callable[..., None]:
-    """Compile a function whose `prange` takes as many threads as torch has.
+def compiled(function: Any, *, threaded: bool = False) -> Callable[..., Any]:
+    """Compile a function on first use. If `threaded`, its `prange` takes as many threads as torch has.
 
     One thread, which most jobs have, gets a plain version, since that compiles several times sooner.
     """
-    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    twin.__qualname__ = f"{function.__qualname__}_threaded"  # numba's cache goes by name
-    plain, parallel = compiled(function), numba.njit(**_OPTIONS, parallel=True)(twin)
+    closure = [cell.cell_contents for cell in function.__closure__ or ()]
 
-    def run(*arguments: Any) -> None:
-        if (threads := torch.get_num_threads()) == 1:
-            plain(*arguments)
-            return
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        if torch.get_num_threads() != threads:  # both use OpenMP, whose count numba changes when it starts
-            torch.set_num_threads(threads)
-        parallel(*arguments)
+    @functools.cache
+    def version(kinds: tuple[Any, ...], parallel: bool) -> Any:
+        # numba's cache overlooks the files that a function calls into, and concurrent jobs can mix up the
+        # versions that it keeps under one name.
+        twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        twin.__qualname__ += digest(_SOURCES, simd.TARGET, closure, str(kinds), parallel)
+        kernel: Any = numba.njit(fastmath=True, error_model="numpy", parallel=parallel)(twin)
+        with suppress(RuntimeError):  # there is no folder to write to
+            kernel.enable_caching()
+        return kernel
+
+    def run(*arguments: Any) -> Any:
+        if (threads := torch.get_num_threads() if threaded else 1) > 1:
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+            if torch.get_num_threads() != threads:  # numba changes OpenMP's count when it starts
+                torch.set_num_threads(threads)
+        return version(tuple(getattr(a, "dtype", None) for a in arguments), threads > 1)(*arguments)
 
     return run
+
+
+threaded = functools.partial(compiled, threaded=True)
 
 
 def array(tensor: torch.Tensor) -> Any:

@@ -50,7 +50,9 @@ class Product:
             _rescale(out, scales, self._scales)
         if out.shape[1] != self._outputs:
             result = result[:, : self._outputs].contiguous()
-        return (result if self._bias is None else result.add_(self._bias)).view(*hidden.shape[:-1], -1)
+        return (result if self._bias is None else result.add_(self._bias)).view(
+            *hidden.shape[:-1], self._outputs
+        )
 
 
 @threaded

@@ -15,8 +15,9 @@ from numba.core.registry import cpu_target
 
 intrinsic: Any = numba.extending.intrinsic  # its stubs do not drop the first argument, as it does
 
+TARGET = cpu_target.target_context.codegen().magic_tuple()  # the platform, the CPU and its features
 # The code is right at any width. These numbers only keep its sums within the CPU's registers.
-_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+_WIDE = "+avx512f" in TARGET[2]
 LANES = 16 if _WIDE else 8  # float32 numbers in a register
 SUMS = 24 if _WIDE else 12  # registers that hold sums
 TILE_ROWS = 6

@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -49,7 +50,7 @@ class Continuations:
         self, settings: ModelSettings, client: Client, dialect: Dialect, vocabulary: Vocabulary
     ) -> None:
         self._settings, self._client, self._dialect, self._vocabulary = settings, client, dialect, vocabulary
-        self._widest = vocabulary.card.size  # until the server refuses
+        self._widest = min(vocabulary.card.size, dialect.widest or sys.maxsize)  # until the server refuses
         # What it writes in a call for one node does not matter, so long as it is a whole character.
         self._plain = vocabulary.encode("a", add_beginning=False)[-1:] if dialect.loses_tokens else []
         self._firsts: dict[object, tuple[threading.Lock, Answer]] = {}

@@ -34,6 +34,7 @@ class Dialect(Protocol):
     details: str | None  # where it tells what its list of models leaves out
     unusable: int  # positions of the context that it reports
     loses_tokens: bool  # those that hold part of a character
+    widest: int | None  # the most tokens to ask it for at a step, where it would not refuse too many
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
         """Every sampling value is given: one that is left out comes from the model or the server's flags."""
@@ -43,6 +44,7 @@ class Dialect(Protocol):
 
 class Vllm:
     path, details, unusable, loses_tokens = "/v1/completions", None, 0, False
+    widest: int | None = None
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
         return {
@@ -72,6 +74,7 @@ class Sglang:
     """Not streamed, since each event would repeat all the steps before it."""
 
     path, details, unusable, loses_tokens = "/generate", "/get_model_info", 7, False
+    widest: int | None = 2**14  # more than the model has logits ends the server
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
         sampling = {"max_new_tokens": ask.length, "stop": list(ask.stop), **_sampling(ask)}
@@ -92,6 +95,7 @@ class Sglang:
 
 class LlamaCpp:
     path, details, unusable, loses_tokens = "/completion", "/props", 1, True
+    widest: int | None = None
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
         return {
