@@ -88,6 +88,11 @@ def test_a_written_split_is_tested_on_its_held_out_problems_alone(run, server, t
     assert {asked(body) for body in server.bodies} == {0, 2, 4, 5, 6}
 
 
+def test_the_extras_keep_to_the_test_split_too(run):
+    extra = run_here(run(input_split="train", transfer_samples=1), "extras").read()
+    assert {each.trial.task_id for each in extra} == set(TEST)
+
+
 def test_a_score_that_mixes_splits_says_so(run):
     folder = run_here(run(rivals=[]), "render_default").folder
     assert "with 5 of its problems, they count 3 of train" in (folder / "report.html").read_text()

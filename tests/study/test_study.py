@@ -9,8 +9,11 @@ import yaml
 
 from selfshot import api
 from selfshot.cli.main import main
+from selfshot.experiments.brainstorm import stages as brainstorm
+from selfshot.experiments.brainstorm.methods import METHODS
 from selfshot.experiments.study import record
 from selfshot.experiments.study.cells import cells_of
+from selfshot.experiments.study.subjects import SUBJECTS
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer
 from workflow.running import jobs, listing, run_here, selfshot, table
@@ -28,9 +31,10 @@ def scripted(body):
     return answer(body, [f"```python\ndef f{n}():\n{line}```" if chat else line] * body.get("n", 1))
 
 
-def lay_out(folder, server, **settings):
+def lay_out(folder, server, examples=False, **settings):
+    shown = '    """\n    >>> f{0}()\n    {0}\n    """\n' if examples else ""
     rows = (
-        {"task_id": f"T/{n}", "prompt": f"def f{n}():\n", "entry_point": f"f{n}"}
+        {"task_id": f"T/{n}", "prompt": f"def f{n}():\n{shown.format(n)}", "entry_point": f"f{n}"}
         | {"test": f"def check(f):\n    assert f() == {n}\n", "split": "train" if n < 8 else "test"}
         for n in range(PROBLEMS)
     )
@@ -51,9 +55,13 @@ def server():
 def studied(server, tmp_path_factory):
     """The manual's example has run here, with a model that is too weak beside one that is not."""
     folder = tmp_path_factory.mktemp("study")
-    lay_out(folder, server, study_models=["learner", {"model": "weak", "label": "<weak> {x}"}])
+    values = lay_out(folder, server, study_models=["learner", {"model": "weak", "label": "<weak> {x}"}])
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        # Jobs are slow to start, so Snakemake is left only the weak model's last ones.
+        report = run_here(Run(values | {"study_seeds": [0]}), "render_study")
+        for stage in (report, report.earlier[1], report.earlier[1].plan.tested):
+            shutil.rmtree(stage.folder)
         exec(listing("study.md", "python").replace("[0, 1, 2]", "[0]"), names := {})
     return folder, names
 
@@ -109,6 +117,35 @@ def test_improve_runs_in_a_grid_of_chat_and_base_models(server, tmp_path, monkey
     cells = cells_of(record.read(run_here(Run(values), "render_study").folder))
     assert [(c.model, c.comparison.baseline) for c in cells] == [("learner", 5 / 16), ("steady", 0.5)]
     assert {"messages" in body for body in server.bodies if body["model"] == "steady"} == {False}
+
+
+def test_a_ranker_that_cannot_be_trained_is_a_row_of_the_table(server, tmp_path, monkeypatch):
+    def fetch_ranker(encoder) -> str:
+        return encoder[0]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(brainstorm, "fetch_ranker", fetch_ranker)
+    small = {"thoughts": 1, "programs_per_thought": 1, "programs_per_method": 1}
+    values = lay_out(tmp_path, server, study_experiment="brainstorm", study_models=["weak"], **small)
+    (repeat,) = record.read(run_here(Run(values), "render_study").folder)
+    assert repeat.skipped.startswith("No ranker was trained") and repeat.evaluation.arms[0].name == "direct"
+    assert SUBJECTS["brainstorm"].arm({}) in METHODS
+
+
+@pytest.mark.slow
+def test_the_manuals_notebook_example_runs(server, tmp_path, monkeypatch, capsys):
+    def tries_again(body):
+        """Only sampling finds the answers that the statements' examples ask for."""
+        return scripted(body | {"model": "steady" if body.get("temperature") else "weak"})
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(server, "respond", tries_again)
+    values = lay_out(tmp_path, server, examples=True)
+    (tmp_path / "p.jsonl").rename(tmp_path / "tasks.jsonl")
+    run_here(Run(values | {"problems": "tasks.jsonl", "mean_quota": 100}), "render_improve")  # as above
+    exec(listing("api.md", "python", after="## Run and analyse"), names := {})
+    assert (names["found"].problems, names["found"].difference) == (16, 0.5)
+    assert "In results/improve/" in capsys.readouterr().out
 
 
 def test_check_tries_each_cell_once(server, tmp_path, monkeypatch, capsys):

@@ -57,6 +57,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def listing(page, language):
+def listing(page, language, after=""):
     """The first code block of a language in a page of the docs."""
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+    text = (ROOT / "docs" / page).read_text()
+    return re.search(rf"```{language}\n(.*?)```", text[text.index(after) :], re.DOTALL)[1]

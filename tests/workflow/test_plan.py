@@ -78,7 +78,7 @@ CHANGES = {
     "abridge_quota": (7, "abridge"),
     "abridge_distance": (7, "abridge"),
     "abridge_sampling": (False, "abridge"),
-    "input_split": ("train", "preflight_splits"),
+    "input_split": ("train", "preflight_splits fetch"),
     "input_limit": (7, "render_default render_extended"),
     "selection_metric": ("pass@10", "rank"),
     "rivals": (["reference"], "finalists"),
@@ -122,6 +122,11 @@ CHANGES = {
     ),
     **dict.fromkeys(["batch_size", "threads", "concurrency", "kv_memory_mb", "token_budget"], (3, "")),
     **dict.fromkeys(["job_memory_mb", "job_minutes"], (3, "")),
+    **dict.fromkeys(["gpu_partition", "gpu_model"], ("h100", "")),
+    **dict.fromkeys(["price_input", "price_output"], (1, EVERY_REPORT)),
+    "cost_budget": (1, ""),
+    "prompt": (str(STORED / "prompt.json"), "improve_pose"),
+    "shots": (1, "improve_pose improve_make"),
     "study_experiment": ("improve", ""),
     "study_models": ([{"model": "other", "revision": "b" * 40}], "fetch render_study"),
     "study_problems": (["humaneval"], "fetch render_study"),
@@ -130,12 +135,23 @@ CHANGES = {
 }
 # Those that need other settings first.
 SERVED = {"base_url": "http://127.0.0.1:1/v1", "decoding": "greedy"}
+REWRITING = SERVED | {"format": "chat", "rewrite": True}
 SERVER = "fit fit_prompts fit_greedy fetch brainstorm_split improve_pose"
 IN_CONTEXT = {
     "base_url": (SERVED, "http://127.0.0.1:2/v1", SERVER),
     "request_options": (SERVED, {"top_p": None}, SERVER),
     "request_headers": (SERVED, {"X-Team": "search"}, SERVER),
     "baseline": ({"prompts": CHANGES["prompts"][0]}, CHANGES["prompts"][0][0], "fit_prompts"),
+    "server": (SERVED, "vllm", f"{SERVER} fit_sweep score_sweep render_sweep"),
+    "tokenizer": (SERVED | {"server": "vllm"}, "other/name", f"{SERVER} fit_sweep"),
+    "race": ({"shots": 1}, "prompts", "improve_pilot"),
+    "making_tokens": ({"shots": 1}, 7, "improve_make"),
+    "rewrite": (REWRITING | {"rewrite": False, "shots": 1}, True, "improve_make"),
+    "rewrite_model": (REWRITING, "other", "improve_make"),
+    "rewrite_base_url": (REWRITING, "http://127.0.0.1:2/v1", "improve_make"),
+    "rewrite_api_key_env": (REWRITING, "OTHER_KEY", "render_improve"),
+    "rewrite_request_options": (REWRITING, {"top_p": None}, "improve_make"),
+    "rewrite_max_tokens": (REWRITING, 7, "improve_make"),
     "thoughts_kept": ({"programs_per_method": 6}, 2, "brainstorm_train"),
 }
 

@@ -10,6 +10,7 @@ targets:
   sweep       accuracy against cost, over quotas and distances
   greedy      plain greedy pass@1 on the whole benchmark
   brainstorm  the BRAINSTORM experiment
+  study       one experiment on a grid of study_models, study_problems and study_seeds
   fetch       download the model, for machines without a network
 
 examples:
