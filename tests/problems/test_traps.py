@@ -28,7 +28,10 @@ def test_tests_that_never_meet_the_program_and_an_importable_original_are_named(
     setup = JudgeSetup(JudgeSettings(import_paths=(str(library),)), "", tmp_path / "verdicts")
     problems = problems_in(tmp_path / "tasks", blind="acme", sound="solution")
     assert find_broken(problems, setup, False) == [Broken("blind", VACUOUS)]
-    assert "an empty stub passes, and stay in, unless you set skip_broken=true: blind" in caplog.text
+    assert (
+        "1 problem whose tests an empty stub passes (kept, unless you set skip_broken=true): blind"
+        in caplog.text
+    )
     assert f"sound ({library / 'acme/maths.py'})" in caplog.text
     with pytest.raises(SelfshotError, match="An empty stub passes the tests of every problem"):
         find_broken({"blind": problems["blind"]}, setup, False)

@@ -1,10 +1,11 @@
 """Find what is wrong with the problems, the sandbox or the model before any model time is spent."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from selfshot.analysis.words import count
 from selfshot.errors import SelfshotError
 from selfshot.experiments.brainstorm.settings import Sources
 from selfshot.experiments.fewshot.official import OfficialSplits
@@ -102,20 +103,16 @@ def find_broken(problems: Mapping[str, Problem], setup: JudgeSetup, skip: bool) 
             "have them call the program, which a folder's tests import as `solution`, "
             "or use `selfshot import`."
         )
-    fate = "are left out" if skip else "stay in, unless you set skip_broken=true"
+    fate = "left out" if skip else "kept, unless you set skip_broken=true"
     if verdicts:
-        log.warning(
-            "%d problems have no tests or a failing reference, and %s: %s", len(verdicts), fate, names
-        )
+        log.warning("%s with no tests or a failing reference (%s): %s", _problems(verdicts), fate, names)
     if vacuous:
-        log.warning(
-            "%d problems have tests that an empty stub passes, and %s: %s", len(vacuous), fate, _some(vacuous)
-        )
+        log.warning("%s whose tests an empty stub passes (%s): %s", _problems(vacuous), fate, _some(vacuous))
     if originals := exposed(problems, setup.settings.folders()):
         log.warning(
-            "A reply can pass %d problems by importing the original from import_paths, which "
+            "A reply can pass %s by importing or reading the original under import_paths, which "
             "`selfshot import` prevents: %s",
-            len(originals),
+            _problems(originals),
             _some([f"{name} ({path})" for name, path in originals.items()]),
         )
     return [Broken(*item) for item in (verdicts | dict.fromkeys(vacuous, VACUOUS)).items()]
@@ -151,3 +148,7 @@ def fits(backend: Backend, requests: Iterable[Request], allowance: int = 0) -> b
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join([*names[:NAMED], "..."] if len(names) > NAMED else names)
+
+
+def _problems(some: Sized) -> str:
+    return count(len(some), "problem")
