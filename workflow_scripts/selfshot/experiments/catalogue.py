@@ -14,7 +14,7 @@ from selfshot.judge import JudgeSettings
 from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings
-from selfshot.settings import Settings, declared
+from selfshot.settings import Schema, Settings, declared
 from selfshot.solvers.prompts import Style
 from selfshot.workflow.plans import Planners
 from selfshot.workflow.run import Running
@@ -41,7 +41,7 @@ SECTIONS: dict[str, list[type[Settings]]] = {
     "Judge": [JudgeSettings],
     "Folders and resources": [Running],
 }
-PROPERTIES = {
+PROPERTIES: dict[str, Schema] = {
     key: schema
     for kinds in SECTIONS.values()
     for kind in kinds

@@ -44,13 +44,11 @@ def tidy(repeats: list[Repeat], folder: Path) -> "DataFrame":
 
     from selfshot.analysis import frames
 
-    tables = [
-        frames.tidy(each.evaluation, str(folder / each.place.folder)).assign(
-            **vars(each.place), method=lambda rows, arm=each.method: rows.arm == arm
-        )
-        for each in repeats
-        if each.evaluation
-    ]
+    tables = []
+    for each in repeats:
+        if each.evaluation:
+            rows = frames.tidy(each.evaluation, str(folder / each.place.folder))
+            tables.append(rows.assign(**vars(each.place), method=rows.arm == each.method))
     if not tables:
         return pandas.DataFrame(columns=["task_id", "run", "model", "benchmark", "seed", "method"])
     return pandas.concat(tables, ignore_index=True)

@@ -34,7 +34,9 @@ def publish(experiment: ExperimentName, repeats: list[Repeat], folder: Path) -> 
     write_report(report, folder)
     record.write(repeats, folder)
     scores = record.tidy(repeats, Path())
-    write_text(folder / "scores.csv", Table("scores", "", list(scores), scores.to_numpy().tolist()).csv())
+    write_text(
+        folder / "scores.csv", Table("scores", "", list(scores.columns), scores.to_numpy().tolist()).csv()
+    )
     summary = {
         **{"format": "summary", "version": FORMAT_VERSION, "target": "study", "answer": answer},
         **{"experiment": experiment, "cells": list(map(_fields, cells))},
