@@ -5,7 +5,7 @@ from snakemake.utils import min_version
 from selfshot.experiments.catalogue import PLANNERS, PROPERTIES
 from selfshot.workflow import launch
 
-min_version("9.0")
+min_version("9.19")
 
 PLANS = launch.start(workflow, config, PROPERTIES, PLANNERS)
 shell.prefix(launch.shell_prefix(workflow))
