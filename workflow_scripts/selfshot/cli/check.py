@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 
 from selfshot.cli.overrides import add_overrides, read_overrides
+from selfshot.cli.targets import targets_first
 from selfshot.experiments.brainstorm.check import check as brainstorm
 from selfshot.experiments.catalogue import PROPERTIES
 from selfshot.experiments.fewshot import check as fewshot
@@ -46,6 +47,6 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("target", nargs="?", choices=CHECKS, default="all", help="default: the few-shot run")
     add_overrides(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(targets_first(arguments))
     for line in CHECKS[options.target](launch.configure(ROOT, read_overrides(options), PROPERTIES)):
         print(line, flush=True)
