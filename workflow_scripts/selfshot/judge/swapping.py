@@ -173,13 +173,13 @@ class _Renamer(ast.NodeTransformer):
             return node
         if not isinstance(node, (*FUNCTIONS, ast.Lambda)):
             return super().generic_visit(node)
-        for part in node.args, *getattr(node, "decorator_list", ()), getattr(node, "returns", None):
-            self.visit(part) if part else None
+        for outer in node.args, *getattr(node, "decorator_list", ()), getattr(node, "returns", None):
+            self.visit(outer) if outer else None
         inner = _Renamer(
             self._names - {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
         )
-        for part in node.body if isinstance(node.body, list) else [node.body]:
-            inner.visit(part)
+        for code in node.body if isinstance(node.body, list) else [node.body]:
+            inner.visit(code)
         return node
 
 

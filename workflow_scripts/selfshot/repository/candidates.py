@@ -11,7 +11,7 @@ from selfshot.problems.imported import Metadata, StoredExample, imported_problem
 from selfshot.problems.lexing import bare
 from selfshot.problems.modules import Function, Module
 from selfshot.problems.snapshot import Snapshot
-from selfshot.problems.task import Task
+from selfshot.problems.task import Example, Task
 from selfshot.repository.copying import module_name, sources
 from selfshot.repository.stubs import Stub, is_overload, stub_of
 from selfshot.repository.survey import Survey
@@ -88,7 +88,7 @@ def _examples(function: Function, stub: Stub) -> Iterator[StoredExample]:
     """A method's examples may name only its class, as those of an operator do."""
     if not ast.get_docstring(function.node):
         return
-    found = {}
+    found: dict[str, Example] = {}
     text = _SKIP.sub("", stub.opening)
     for name in function.node.name, *(owner.name for owner in function.classes):
         task = Task("", "function", text, "dedent", text, stub=text, entry_point=name)

@@ -67,7 +67,9 @@ def survey(
             faults |= dict.fromkeys(unsteady, "passes only some of the time") if run else found.faults
         files = [path for path in files if traced[path].passed]
 
-    direct, indirect, modules = defaultdict(list), defaultdict(list), {}
+    direct: defaultdict[Place, list[str]] = defaultdict(list)
+    indirect: defaultdict[Place, list[str]] = defaultdict(list)
+    modules: dict[str, str] = {}
     passed = []
     for path in files:
         for test in (test for test in traced[path].passed if test not in faults):
