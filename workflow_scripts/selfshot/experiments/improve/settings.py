@@ -15,7 +15,7 @@ class Improving(Settings):
     mean_quota: int = setting(
         300,
         "The forward passes that a search may spend on a problem, on average: what easy ones leave goes to "
-        "the hard ones. A server writes up to one sample for each 50.",
+        "the hard ones. A served model without `server` writes up to one sample for each 50.",
         minimum=1,
     )
     race_tokens: int = setting(
