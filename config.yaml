@@ -13,7 +13,7 @@ limit: auto
 format: completion
 header: "Answer Key:\n\n"
 
-# hpb, sampling or greedy. A served model needs one of the last two.
+# hpb, sampling or greedy. HPB on a served model needs `server`.
 decoding: hpb
 # The paper's Q and L: forward passes for each search, and for each branch of it.
 quota: 300

@@ -28,6 +28,9 @@ def job_kinds(run):
 
 
 KINDS = job_kinds(RUN)
+# One rule judges for all of a study's runs, so it asks for the most that any needs.
+EACH_JUDGING = [job_kinds(run)["shard_judge"] for run in (RUN, *RUN.variants.values())]
+JUDGING = {name: max(own[name] for own in EACH_JUDGING) for name in EACH_JUDGING[0]}
 
 # Each stage's kind of job, by its name. rules/stages.smk makes a rule of each.
 RULES = dict(preflight="judge")

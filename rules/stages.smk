@@ -52,9 +52,9 @@ rule validate:
         f"{ANY_STAGE}/validate-{{shard}}.benchmark.tsv"
     conda:
         "../envs/selfshot.yaml"
-    threads: KINDS["shard_judge"]["threads"]
+    threads: JUDGING["threads"]
     resources:
-        **launch.resources(KINDS["shard_judge"]),
+        **launch.resources(JUDGING),
     message:
         "Judging the samples of {wildcards.stage} (part {wildcards.shard})"
     shell:

@@ -15,9 +15,10 @@ import pytest
 from brainstorm.planted import BAD, GOOD, WORDS
 from selfshot.analysis.report import failures
 from selfshot.cli.main import main
-from selfshot.evaluation.record import arm_of
+from selfshot.evaluation.record import Evaluation, arm_of
 from selfshot.evaluation.trials import Judged
 from selfshot.experiments.brainstorm.study import JudgedProgram
+from selfshot.experiments.study import cells
 from selfshot.files import read_records
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer
@@ -126,6 +127,9 @@ def test_a_ranker_that_finds_the_good_thoughts_is_reported_as_a_gain(served):
     assert float(table(folder, "ranker")[1]["AUC within a problem"]) == 1
     # The server bills 5 tokens a sample: 6 programs, then 1 or 4 thoughts, then 4 labelling programs.
     assert [int(row["written tokens"]) for row in test.values()] == [30, 30, 35, 50, 70]
+    arms = Evaluation.read(folder / "results/brainstorm/experiment.jsonl").arms
+    spent = [float(row["written tokens"]) + float(row["prompt tokens"]) for row in test.values()]
+    assert list(map(cells.tokens, arms)) == pytest.approx(spent, abs=1)  # as a study counts them
 
 
 def test_the_papers_claims_are_tested_where_the_run_can_test_them(served):

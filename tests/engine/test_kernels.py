@@ -92,3 +92,15 @@ def test_a_torch_without_the_private_operations_gives_the_same_product(monkeypat
     torch.testing.assert_close(layers.pack(parts, 3, keep=True)(hidden), expected)
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     torch.testing.assert_close(layers.pack(parts, 3)(hidden), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("vocabulary", [5, 64, 1001])
+def test_the_highest_logits_are_computed_again_and_the_rest_kept(dtype, vocabulary):
+    torch.manual_seed(0)
+    hidden, weight = torch.randn(3, 21), torch.randn(vocabulary, 21).to(dtype)
+    exact = hidden @ weight.float().T
+    rounded, out = (exact + 0.5).round().to(dtype), torch.empty_like(exact)
+    kernels.refine(kernels.array(rounded), hidden.numpy(), kernels.array(weight), 8, out.numpy())
+    is_high = rounded >= rounded.topk(min(8, vocabulary)).values[:, -1:]
+    torch.testing.assert_close(out, torch.where(is_high, exact, rounded.float()))

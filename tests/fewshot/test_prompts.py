@@ -9,6 +9,7 @@ from selfshot.errors import SelfshotError
 from selfshot.experiments.fewshot import given
 from selfshot.experiments.fewshot.decodings import bare_strategies, fitted, strategies
 from selfshot.experiments.fewshot.deployed import Deployed
+from selfshot.experiments.fewshot.record import Entry
 from selfshot.experiments.fewshot.settings import FewShot
 from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding, Message
@@ -183,3 +184,8 @@ def test_a_server_samples_a_fixed_number():
     abridging = strategies(served, FewShot(), 0, BACKEND.capabilities)
     assert [decoding.samples for decoding in (served, *abridging)] == [10, 10]
     assert bare_strategies(abridging) == []
+
+
+@pytest.mark.parametrize("lead", ["", "Add one.\n\nSolution:\n"])
+def test_a_candidate_is_shown_without_fences(lead):
+    assert Entry("a", "a", f"{lead}```python\nx = 1\n```\n\n", (), {}).program == f"{lead}x = 1"

@@ -2,13 +2,16 @@
 
 import json
 import re
+import shutil
 from importlib import metadata
 
 import pytest
 from openai import OpenAI
 
 from improve.sums import improve, row, settings, write
+from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
+from selfshot.experiments.improve.check import check
 from selfshot.experiments.improve.making import Making
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.models.requests import Message, Request
@@ -220,3 +223,46 @@ def test_what_cannot_be_made_is_refused_in_a_sentence(tmp_path, monkeypatch):
         with pytest.raises(SelfshotError, match=r"pip install 'selfshot\[gepa\]'"):
             improve(values(tmp_path, server, rewrite=True))
     assert not server.bodies
+
+
+def test_made_prompts_that_a_server_finds_too_long_fail_and_only_the_users_own_stops_the_run(tmp_path):
+    def respond(body):
+        if len(said(body)) > limit:
+            return failure(400, "This model's maximum context length is 4096 tokens.")
+        return model(lambda body: False)(body)
+
+    with MockServer(respond) as server:
+        limit, given = 300, values(tmp_path, server, shots=1, rewrite=True, making_tokens=20_000)
+        _, summary = improve(given)
+        assert summary["recipe"] == "greedy" and summary["making"]["rewrites"]["unusable"]
+        assert {row["solved"] for row in summary["tables"]["race"] if "nearest" in row["recipe"]} == {0}
+        limit = 30
+        with pytest.raises(SelfshotError, match="shorten the prompt"):
+            improve(given | {"model": "another"})
+
+
+def test_only_another_model_escapes_the_cost_budget_and_check_says_so(tmp_path):
+    with MockServer(model(lambda body: False)) as server:
+        priced = {"price_input": 1, "price_output": 1, "cost_budget": 9, "rewrite_base_url": server.url}
+        given = values(tmp_path, server, rewrite=True, **priced)
+        assert Making.of(Run(given)).rewriter.backend.settings.cost_budget == 9
+        server.respond = answer
+        assert "does not count the calls to wise" in "".join(check(Run(given | {"rewrite_model": "wise"})))
+    assert "wise" in {body["model"] for body in server.bodies}
+
+
+def test_messages_without_a_question_take_the_chat_instruction_in_either_format(tmp_path):
+    with MockServer() as server:
+        own = {"prompt": PRODUCTION[:1], "chat_instruction": "Do:\n{problem}", "format": "completion"}
+        template = ImprovePlan(Run(values(tmp_path, server, **own))).baseline.template
+    assert template.context[-1].content == "Do:\n{problem}"
+
+
+def test_the_results_name_problems_that_an_empty_stub_passes(tmp_path, capsys):
+    rows = [row(0), row(1, test="def check(f):\n    assert f\n")]
+    with MockServer(model(lambda body: False)) as server:
+        folder, summary = improve(values(tmp_path, server, problems=write(tmp_path / "two.jsonl", rows)))
+    main(["compare", str(folder), str(shutil.copytree(folder, tmp_path / "copy")), "--json"])
+    assert summary["vacuous"] == ["T/1"]
+    for text in (folder / "report.html").read_text(), capsys.readouterr().out:
+        assert "An empty stub passes the tests of 1 of the problems" in " ".join(text.split())

@@ -6,9 +6,13 @@ from hypothesis import strategies as st
 from selfshot.evaluation.trials import Score
 from selfshot.experiments.improve import race
 from selfshot.experiments.improve.figures import curve
+from selfshot.experiments.improve.made import Made, Prompt
 from selfshot.models.backend import Capabilities
+from selfshot.models.requests import Decoding
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.menu import menu
 from selfshot.solvers.prompts import Style
+from selfshot.solvers.recipe import Recipe
 
 
 def scores(marks, passes=None):
@@ -64,3 +68,14 @@ def test_the_best_hpb_and_the_best_sampling_are_tested_beside_a_winner_that_is_n
 def test_the_curve_runs_from_greedy_to_the_search():
     greedy, search = scores("100", [10, 20, 30]), scores("110", [10, 80, 300])
     assert curve(search, greedy) == [(20, 1), (20, 1), (170 / 3, 2), (130, 2)]
+
+
+def test_the_winners_own_prompt_is_the_one_that_is_exported():
+    template = Style().template()
+    made = Made(tuple(Prompt(name, template) for name in ("instruction", "instruction + shots")))
+    searches = menu(template, Capabilities(logprobs=True, remote=False))[:1]
+    recipes = made.joining([Recipe("greedy", Decode(template, Decoding("greedy"))), *searches])
+    for winner in "instruction + shots", f"instruction + shots + {searches[0].name}":
+        marks = {recipe.name: "00000" for recipe in recipes} | {winner: "11111"}
+        chosen = [each.of(recipes) for each in race.entrants(recipes, standings(**marks), 300)]
+        assert [each.name for each in chosen if type(each.solver) is Decode] == ["instruction + shots"]

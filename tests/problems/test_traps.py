@@ -1,11 +1,15 @@
 """Hand-made problems that would give a perfect score for nothing."""
 
+from pathlib import Path
+
+import packaging.utils
 import pytest
 
 from repository.shop import write
 from selfshot.errors import SelfshotError
 from selfshot.experiments.preflight import VACUOUS, Broken, find_broken
 from selfshot.judge import Judge, JudgeSettings
+from selfshot.judge.exposure import exposed
 from selfshot.problems import ProblemSettings, load_problems
 from selfshot.workflow.run import JudgeSetup
 
@@ -57,3 +61,11 @@ def test_a_dotted_module_is_the_program_wherever_its_package_is(tmp_path, place)
     with Judge(JudgeSettings(import_paths=(str(tmp_path / "library"),))) as judge:
         verdicts = judge.verdicts((problem, program) for program in (RIGHT, STUB, ""))
         assert [verdict.result for verdict in verdicts] == ["passed", "wrong answer", "error"]
+
+
+def test_an_original_in_an_installed_package_that_the_tests_import_is_named(tmp_path):
+    stub = "def canonicalize_version(version, strip_trailing_zero=True):\n    ...\n"
+    for name, found in ("packaging.utils", [Path(packaging.utils.__file__)]), ("pytest", []):
+        write(tmp_path / name, {"stub.py": stub, "test_it.py": f"import {name}\ndef test_it(): pass\n"})
+        (problem,) = load_problems(ProblemSettings(str(tmp_path / name)))
+        assert list(exposed({name: problem}, JudgeSettings()).values()) == found

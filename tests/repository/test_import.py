@@ -8,9 +8,12 @@ import pytest
 from repository.shop import FILES, write
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
+from selfshot.evaluation.solving import solve
 from selfshot.judge import Judge, JudgeSettings
 from selfshot.problems import Problem, ProblemSettings, Script, fingerprint, load_problems, shown_share
 from selfshot.problems.extraction import extract_program
+from selfshot.solvers.recipe import Recipe
+from selfshot.solvers.solver import Check
 
 TINY = {
     "one.py": "def one():\n    return 1\n",
@@ -197,3 +200,25 @@ def test_a_repository_that_gives_nothing_is_refused_and_leaves_nothing(tmp_path,
     with pytest.raises(SystemExit, match=message):
         run_import(write(tmp_path / "repository", files), "--out", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["repository"]
+
+
+def test_a_module_named_like_a_test_gives_a_problem_whose_examples_have_time_for_its_package(tmp_path):
+    slow = "import time\nend = time.process_time() + 0.3\nwhile time.process_time() < end: pass\n"
+    files = {
+        "stats/__init__.py": f"{slow}from .t_test import one\n",
+        "stats/t_test.py": 'def one():\n    """\n    >>> one()\n    1\n    """\n    return 1\n',
+        "test_one.py": "import stats\ndef test_it(): assert stats.one()\n",
+    }
+    run_import(write(tmp_path / "repository", files), "--out", tmp_path / "out")
+    (problem,) = load_problems(ProblemSettings(str(tmp_path / "out")))
+    seen = []
+
+    class Trying:
+        def solve(self, task):
+            seen.extend((yield [Check("def one():\n    return 1\n", task.examples[0], 0.05)]))
+            return []
+
+    with Judge(JudgeSettings()) as judge:
+        judge.hide(problem.origin)
+        solve([(Recipe("trying", Trying()), problem.task)], None, judge)
+    assert problem.task_id == "stats.t_test.one" and [verdict.result for verdict in seen] == ["passed"]

@@ -1,6 +1,8 @@
 """A study's statistics and report, from scores that the tests make up."""
 
 import json
+import re
+from dataclasses import replace
 from statistics import fmean, stdev
 
 import pytest
@@ -75,3 +77,20 @@ def test_the_report_has_every_file_and_says_which_seeds_are_missing(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "has no result with seed 1. It solved none." in page and "flatters" in page and "<b>" not in page
     assert r"=50\%\_\textless{}b" in (tmp_path / "tables/study.tex").read_text()
+
+
+def test_the_report_gives_the_decodings_each_caveat_once_and_the_better_score_in_bold(tmp_path):
+    def having(one, **changes):
+        return replace(one, evaluation=replace(one.evaluation, **changes))
+
+    seeds = [
+        having(repeat([0], range(9), seed=n), caveats=(f"Shown in {n}.", "Chosen by the answer."))
+        for n in (0, 1)
+    ]
+    other = repeat(range(5), [], "n")
+    short = tuple(replace(arm, decoding=Decoding(quota=5)) for arm in other.evaluation.arms)
+    publish("fewshot", [*seeds, having(other, arms=short)], tmp_path)
+    page, latex = ((tmp_path / name).read_text() for name in ("report.html", "tables/study.tex"))
+    assert (page.count("Shown in"), page.count("Chosen by the answer")) == (1, 1)
+    assert "HPB, Q=5, L=100 for n on b" in page and "n and m differ in decoding too" in page
+    assert re.findall(r"textbf\{(.*?)\}", latex) == ["0.450", "0.250"]

@@ -100,6 +100,10 @@ def test_a_job_finds_each_run_as_the_main_process_resolved_it(tmp_path, monkeypa
         ({"study_problems": ["absent.jsonl"]}, "on absent.jsonl: There are no problems"),
         ({"study_seeds": [-1]}, "`study_seeds` cannot be"),
         (SERVED | {"study_models": [{"model": "o", "base_url": "http://127.0.0.1:2/v1"}]}, "`api_key_env`"),
+        (
+            {"study_models": [{"model": n, **SERVED, "base_url": f"http://127.0.0.1:{n}"} for n in "12"]},
+            "For 2 on .*`api_key_env`",
+        ),
     ],
 )
 def test_a_mistake_in_the_grid_is_named(settings, message):

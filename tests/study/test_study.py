@@ -89,6 +89,11 @@ def test_the_notebook_the_study_and_the_runs_own_report_agree(studied):
 @pytest.mark.slow
 def test_another_seed_computes_only_itself_and_a_dropped_model_leaves_no_files(studied, tmp_path):
     folder = shutil.copytree(studied[0], tmp_path / "copy")
+    whole = (record_file := next(folder.glob("results/study/runs/*/*/*/experiment.jsonl"))).read_bytes()
+    record_file.write_bytes(whole[:100])
+    selfshot(folder, "run", "study", "--config", "study_seeds=[0]")
+    assert record_file.read_bytes() == whole
+
     planned = jobs(selfshot(folder, "run", "study", "--dry-run", "--config", "study_seeds=[0,1]"))
     stages = {re.sub(r"_[0-9a-f]{10}$", "", name) for name in planned}
     assert {"split", "held_out", "render_study"} <= stages and not {"fit", "abridge"} & stages
@@ -116,6 +121,7 @@ def test_improve_runs_in_a_grid_of_chat_and_base_models(server, tmp_path, monkey
     values = lay_out(tmp_path, server, study_experiment="improve", study_models=models, mean_quota=50)
     cells = cells_of(record.read(run_here(Run(values), "render_study").folder))
     assert [(c.model, c.comparison.baseline) for c in cells] == [("learner", 5 / 16), ("steady", 0.5)]
+    assert "no examples to check" in cells[0].ran[0].evaluation.caveats[0]
     assert {"messages" in body for body in server.bodies if body["model"] == "steady"} == {False}
 
 

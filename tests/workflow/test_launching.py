@@ -109,6 +109,9 @@ def test_a_key_given_twice_is_refused_with_both_lines(tmp_path):
     (tmp_path / "c.yaml").write_text("quota: 5\nrequest_options: {quota: 1}\n'quota': 6\n")
     with pytest.raises(SelfshotError, match="`quota` twice, on lines 1 and 3"):
         config.load(tmp_path / "c.yaml")
+    (tmp_path / "c.yaml").write_text("study_models:\n  - model: a\n    model: b\n")
+    with pytest.raises(SelfshotError, match="`model` twice, on lines 2 and 3"):
+        config.load(tmp_path / "c.yaml")
 
 
 def test_a_file_system_without_locks_is_refused(tmp_path, monkeypatch):

@@ -41,6 +41,8 @@ def write_results(
         report = report.of_server()
     if inexact := sorted({score.task_id for arm in arms for score in arm.scores if not score.exact}):
         report = replace(report, answer=[report.answer[0], _INEXACT.format(len(inexact)), *report.answer[1:]])
+    if note := evaluation.vacuous_note:
+        report = replace(report, answer=[report.answer[0], note, *report.answer[1:]])
     counts = dict(zip(cut_off.labels(arms), map(cut_off.counts, arms), strict=True))
     write_report(report, folder)
     evaluation.write(folder / EXPERIMENT_FILE)
@@ -55,6 +57,7 @@ def write_results(
         "cut_off": {label: cut for label, (cut, _) in counts.items()},
         "empty": {label: empty for label, (_, empty) in counts.items()},
         **({"inexact": inexact} if inexact else {}),
+        **({"vacuous": evaluation.vacuous} if evaluation.vacuous else {}),
         "tables": {block.name: block.records() for block in report.blocks if isinstance(block, Table)},
         "provenance": report.provenance,
     }

@@ -80,6 +80,7 @@ class Pair:
     def notes(self) -> list[str]:
         old, new = self.old, self.new
         notes = runs.doubts(old.run.provenance, new.run.provenance)
+        notes += filter(None, [new.run.vacuous_note or old.run.vacuous_note])
         if str(old.arm.decoding) != str(new.arm.decoding):
             notes.append(
                 f"Decoding differs too: the old has {old.arm.decoding}; the new has {new.arm.decoding}."

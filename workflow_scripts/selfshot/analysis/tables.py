@@ -84,6 +84,7 @@ class Table:
     _: KW_ONLY
     # Rows that agree in these columns are rivals, and LaTeX sets the best in bold. With None no rows are.
     within: Sequence[str] | None = ("problems",)
+    across: Sequence[str] = ()  # columns that are rivals within each row
     apart: Sequence[str] = ()  # the labels of rows that are nobody's rival
     served: bool = False  # a server makes no forward passes: that column holds its completion tokens
 
@@ -169,7 +170,8 @@ class Table:
             ]
             cells = [cell + after for cell, (_, after, _) in zip(cells, row, strict=True)]
             rows.append((cells, max(height for _, _, height in row)))
-        notes = [*table.footnotes, *(["The best of comparable rows is in bold."] if best else [])]
+        bold = f"The best {'in each row' if self.across else 'of comparable rows'} is in bold."
+        notes = [*table.footnotes, *([bold] if best else [])]
         if any(isinstance(cell, Mean) and cell.interval for row in table.rows for cell in row):
             notes.append(INTERVAL_NOTE)
         head = list(map(latex.heading, table.columns, right))
@@ -196,12 +198,14 @@ class Table:
             cells = dict(zip(self.columns, row, strict=True))
             if not any(label in row for label in self.apart):
                 groups[tuple(cells.get(column) for column in self.within or ())].append(place)
+        scores = [i for i, name in enumerate(self.columns) if _SCORE.fullmatch(name)]
+        rivals = [[(place, i) for place in places] for i in scores for places in groups.values()]
+        rivals += [[(p, self.columns.index(name)) for name in self.across] for p in range(len(self.rows))]
         best = set()
-        for i in (i for i, name in enumerate(self.columns) if _SCORE.fullmatch(name)):
-            for places in groups.values():
-                values = {p: value for p in places if (value := _number(self.rows[p][i])) is not None}
-                if values and (top := max(values.values())) - min(values.values()) > 1e-9:
-                    best |= {(place, i) for place, value in values.items() if top - value <= 1e-9}
+        for own in rivals:
+            values = {(p, i): value for p, i in own if (value := _number(self.rows[p][i])) is not None}
+            if values and (top := max(values.values())) - min(values.values()) > 1e-9:
+                best |= {cell for cell, value in values.items() if top - value <= 1e-9}
         return best
 
     def write(self, folder: Path) -> None:

@@ -56,7 +56,8 @@ class Usage:
     def sentence(self, provenance: Provenance) -> str:
         searched = provenance.configuration.get("server")
         branches = " A search's prompt counts once, though each of its branches sent it." if searched else ""
-        price = "" if self.cost is None else f", which cost {money(self.cost)} at your prices"
+        least = "at least " if searched else ""
+        price = "" if self.cost is None else f", which cost {least}{money(self.cost)} at your prices"
         return (
             f"These results took {self.prompt_tokens:,} prompt and {self.completion_tokens:,} completion "
             f"tokens{price}. That counts replies from the store, which were not paid for again.{branches}"

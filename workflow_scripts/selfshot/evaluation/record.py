@@ -68,6 +68,7 @@ class Arm:
     text: str = ""  # the prompt, as a person would read it
     attempts: tuple[Attempt, ...] = ()  # kept where they are exported
     alias: str = ""  # what people read in place of `name`, which programs know it by
+    preparation: float = 0  # the mean tokens for a problem that `scores` leave out, such as its thoughts
 
     @property
     def called(self) -> str:
@@ -152,6 +153,7 @@ class Evaluation:
     selection: InputSet | None = None
     _: KW_ONLY
     caveats: tuple[str, ...] = ()  # said with the answer
+    vacuous: tuple[str, ...] = ()  # scored problems whose tests an empty stub passes
     length_setting: str = "max_tokens"  # the one at which its replies are cut off
     spent: Cost | None = None  # by all of its stages: see `analysis.usage`
 
@@ -159,6 +161,15 @@ class Evaluation:
         """The arm in this role, under the baseline's decoding unless another is given."""
         decoding = decoding or self.arms[0].decoding
         return next((arm for arm in self.arms if (arm.role, arm.decoding) == (role, decoding)), None)
+
+    @property
+    def vacuous_note(self) -> str | None:
+        if not self.vacuous:
+            return None
+        return (
+            f"An empty stub passes the tests of {len(self.vacuous)} of the problems, which raises every "
+            "score and hides differences: mend those tests, or set `skip_broken=true`."
+        )
 
     def weights(self) -> dict[str, float]:
         """Let the held-out problems stand in for the input set, which was drawn from among them.

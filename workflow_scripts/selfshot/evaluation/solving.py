@@ -19,7 +19,6 @@ from selfshot.models.requests import Outcome, Request, Sample
 from selfshot.problems import Problem, Task
 from selfshot.problems.statements import parse
 from selfshot.progress import Progress
-from selfshot.search.tree import TooLongError
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.solver import Check, Program, Steps
 
@@ -51,7 +50,8 @@ def solve(
                 solver.advance([next(verdicts) for _ in solver.checks])
         else:
             waiting = _in_flight(waiting, backend.capabilities.cache_tokens)
-            outcomes = _generate_what_fits(backend, waiting, progress)
+            requests = [request for solver in waiting for request in solver.requests]
+            outcomes = generate_what_fits(backend, requests, _optional(waiting), progress)
             for solver in waiting:
                 solver.receive([outcomes[request] for request in solver.requests])
         if watch:
@@ -67,22 +67,30 @@ def _in_flight(waiting: list["_Solving"], cache_tokens: int | None) -> list["_So
     return waiting[: max(1, sum(total <= cache_tokens for total in accumulate(needs)))]
 
 
-def _generate_what_fits(
-    backend: Backend, waiting: list["_Solving"], progress: Progress
+def _optional(waiting: list["_Solving"]) -> set[Request]:
+    """A user's own first prompt must fit. A later one, such as a repair, need not."""
+    needed = {r for s in waiting if not (s.has_begun or s.recipe.is_made) for r in s.requests}
+    return {request for solver in waiting for request in solver.requests} - needed
+
+
+def generate_what_fits(
+    backend: Backend, requests: Sequence[Request], optional: set[Request], progress: Progress | None = None
 ) -> dict[Request, Outcome]:
-    """A run checks that first prompts fit. A later one that does not, such as a repair, finds nothing."""
-    requests = [request for solver in waiting for request in solver.requests]
-    try:
-        return generate_all(backend, requests, progress)
-    except TooLongError:
-        later = (request for solver in waiting if solver.has_begun for request in solver.requests)
-        unfit = {request: Outcome((), 0, 0, 0) for request in later if backend.room(request) == 0}
-        return unfit | generate_all(backend, [request for request in requests if request not in unfit])
+    """An optional request that is too long finds nothing. A server makes that known one refusal at a time."""
+    unfit: set[Request] = set()
+    while True:
+        try:
+            found = generate_all(backend, [r for r in requests if r not in unfit], progress)
+            return dict.fromkeys(unfit, Outcome((), 0, 0, 0)) | found
+        except SelfshotError:
+            if not (more := {request for request in optional - unfit if backend.room(request) == 0}):
+                raise
+            unfit |= more
 
 
 def _posed(task: Task, check: Check) -> Problem:
-    """Importing a package such as pandas can take longer than a check's own limit."""
-    is_plain = not _imports_package(check.program)
+    """Importing a package such as pandas, or the task's own, can take longer than a check's limit."""
+    is_plain = not (task.home or _imports_package(check.program))
     limit = min(task.time_limit, check.time_limit) if check.time_limit and is_plain else task.time_limit
     return Problem(**vars(replace(task, time_limit=limit)), tests=check.example.tests)
 

@@ -32,6 +32,11 @@ class Broken:
     verdict: Verdict
 
 
+def vacuous_among(task_ids: Iterable[str], broken: Iterable[Broken]) -> tuple[str, ...]:
+    found = {each.task_id for each in broken if each.verdict == VACUOUS}
+    return tuple(name for name in task_ids if name in found)
+
+
 @dataclass(frozen=True)
 class Screening(Settings):
     skip_broken: bool = setting(
@@ -63,7 +68,9 @@ class FetchPlan(Plan):
         super().__init__(run)
         runs = list(grid.runs(run).values()) if run.settings(Grid).is_given else []
         self.backends = list({each.backend.key: each.backend for each in (run, *runs)}.values())
-        self.sets = list({one.key: one for each in (run, *runs) for one in _sources(each)}.values())
+        # With `study_problems`, the outer settings need not suit the outer problems.
+        posing = runs if run.settings(Grid).study_problems else [run, *runs]
+        self.sets = list({one.key: one for each in posing for one in _sources(each)}.values())
         self.fetched = Stage(self, fetch)
 
 
@@ -108,10 +115,9 @@ def find_broken(problems: Mapping[str, Problem], setup: JudgeSetup, skip: bool) 
         log.warning("%s with no tests or a failing reference (%s): %s", _problems(verdicts), fate, names)
     if vacuous:
         log.warning("%s whose tests an empty stub passes (%s): %s", _problems(vacuous), fate, _some(vacuous))
-    if originals := exposed(problems, setup.settings.folders()):
+    if originals := exposed(problems, setup.settings):
         log.warning(
-            "A reply can pass %s by importing or reading the original under import_paths, which "
-            "`selfshot import` prevents: %s",
+            "A reply can pass %s by importing or reading the original, which `selfshot import` prevents: %s",
             _problems(originals),
             _some([f"{name} ({path})" for name, path in originals.items()]),
         )

@@ -65,7 +65,7 @@ class ModelSettings(Settings):
     price_output: float | None = setting(None, "A server's price for a million written tokens.", minimum=0)
     cost_budget: float | None = setting(
         None,
-        "Stop once a server has been paid this much, at those prices.",
+        "Stop once the calls to `model` have cost this much, at those prices.",
         exclusiveMinimum=0,
         operational=True,
     )

@@ -34,7 +34,7 @@ def snapshot_of(repository: Path, interpreter: Interpreter, tests: Collection[st
         files = _needed(repository, list(_walk(repository)), tests)
     except OSError as error:
         raise SelfshotError(f"Cannot read {error.filename} ({error.strerror}): check the path.") from error
-    own = [name for name in files if _TEST.search(name) or _within(name, tests, files)]
+    own = [name for name in files if _is_test(name, files) or _within(name, tests, files)]
     roots = _roots(files, own)
     packages = {_package(name, roots, files) for name in sources(files, own)}
     layout = Layout(roots, tuple(sorted(packages)), tuple(own), _plugins(files, interpreter))
@@ -100,6 +100,18 @@ def _read(repository: Path, names: list[str]) -> dict[str, bytes]:
             "that holds one package and its tests, and give the rest with --import-path."
         )
     return {name: (repository / name).read_bytes() for name in names}
+
+
+def _is_test(name: str, files: dict[str, bytes]) -> bool:
+    """A module such as stats/t_test.py is only named like one: it has no test, and code imports it."""
+    if not _TEST.search(name):
+        return False
+    path = PurePosixPath(name)
+    if _TEST.search(f"{path.parent}/") or re.search(rb"\bdef test", files[name]):
+        return True
+    imported = re.compile(rb"(?m)^[ \t]*(?:from|import)\b.*\b%b\b" % re.escape(os.fsencode(path.stem)))
+    code = (text for other, text in files.items() if other.endswith(".py") and not _TEST.search(other))
+    return not any(map(imported.search, code))
 
 
 def _top(name: str) -> str:

@@ -13,6 +13,7 @@ class Recipe:
     name: str
     solver: Solver
     programs: int | None = None  # how many of the solver's best are scored; None scores them all
+    is_made: bool = False  # the run made its prompt, so where that is too long it fails, and stops nothing
 
     @property
     def is_built_in(self) -> bool:

@@ -25,8 +25,10 @@ def load(path: Path) -> dict[str, Any]:
     return values
 
 
-def _require_single(node: yaml.Node | None, path: Path, depth: int = 3) -> None:
+def _require_single(node: yaml.Node | None, path: Path, depth: int = 4) -> None:
     """YAML readers silently take the last of a key's values."""
+    for entry in node.value if isinstance(node, yaml.SequenceNode) and depth else ():
+        _require_single(entry, path, depth - 1)
     lines: dict[str, int] = {}
     for key, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
         if key.value in lines:

@@ -67,10 +67,13 @@ class ReportStage(Stage):
         write_text(stamp, "")
 
     def restore(self) -> None:
+        self.restore_in(self.destination)
+
+    def restore_in(self, destination: Path) -> None:
         """Mend copies that were cut short, which Snakemake takes for up to date. Other edits are a user's."""
-        if not self.stamp.exists():
+        if not (destination / self.stamp.name).exists():
             return
-        for file, copy in zip(map(Path, self.files), map(Path, self.copies), strict=False):
+        for file, copy in ((self.folder / name, destination / name) for name in self.names[:-1]):
             if _is_cut_short(copy, file):
                 log.warning("%s was cut short, and is restored.", copy)
                 with atomic(copy) as temporary:

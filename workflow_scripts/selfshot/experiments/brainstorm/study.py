@@ -1,7 +1,7 @@
 """Everything that a finished BRAINSTORM run knows. Its tables, figures and words come from here."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from selfshot.evaluation.record import Arm, arm_of
@@ -105,4 +105,7 @@ class Study:
     def arm(self, method: MethodName) -> Arm:
         decoding = prompts.direct(self.card.prompting, self.counts.programs_per_method).decoding
         judged = [result.judged for result in self.of(method)]
-        return arm_of(judged, "none" if method == "direct" else "recipe", method, decoding, exported=True)
+        arm = arm_of(judged, "none" if method == "direct" else "recipe", method, decoding, exported=True)
+        whole = Cost.total(result.cost for result in self.of(method))
+        programs = sum(score.prompt_tokens + score.forward_passes for score in arm.scores)
+        return replace(arm, preparation=max(whole.prompt + whole.written - programs, 0) / max(len(judged), 1))

@@ -26,6 +26,7 @@ from selfshot.experiments.fewshot.record import (
     baseline_alias,
 )
 from selfshot.experiments.fewshot.split import Split
+from selfshot.experiments.preflight import Broken, vacuous_among
 from selfshot.files import write_json, write_text
 from selfshot.models.requests import Decoding
 from selfshot.problems import Problem, Task
@@ -48,6 +49,7 @@ EXTENDED_FILES = result_files([*TABLES, "transfer"], FIGURES, ["baseline", "best
 def render(
     folder: Path,
     problems: ProblemSource,
+    broken: list[Broken],
     showing: Showing,
     strategies: list[Decoding],
     transfer: list[Decoding],
@@ -100,7 +102,9 @@ def render(
         spent = Cost.total([spent, *halved])
     known = problems.load()
     completed, caveats = provenance.completed(known, task_ids), _mixed_splits(arms[0], known)
-    recommended = publish(Experiment(target, completed, *found, caveats=caveats, spent=spent), folder)
+    vacuous = vacuous_among((score.task_id for score in arms[0].scores), broken)
+    experiment = Experiment(target, completed, *found, caveats=caveats, vacuous=vacuous, spent=spent)
+    recommended = publish(experiment, folder)
     if not extra:
         sets = Split(selection.input, selection.held_out, selection.abridged)
         template, name = style.template(shown_by["best"]), selection.ranking[0].name

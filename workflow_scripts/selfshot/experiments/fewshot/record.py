@@ -51,8 +51,8 @@ class Entry:
 
     @property
     def program(self) -> str:
-        """The code without the fences that a chat puts around it."""
-        return re.sub(r"(?s)\A```\w*\n(.*)\n```\s*\Z", r"\1", self.code)
+        """The text without the fences around its code."""
+        return re.sub(r"(?m)^```\w*$\n?", "", self.code).rstrip("\n")
 
 
 @dataclass(frozen=True)

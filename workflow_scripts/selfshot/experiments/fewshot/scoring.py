@@ -15,7 +15,7 @@ from selfshot.experiments.fewshot.given import Given
 from selfshot.experiments.fewshot.record import NO_PROMPT, Experiment, baseline_alias
 from selfshot.experiments.fewshot.settings import Generation, GivenPrompts, Sweep
 from selfshot.experiments.fewshot.stages import SHORT_RUN
-from selfshot.experiments.preflight import Broken, Screened, Screening, fitting
+from selfshot.experiments.preflight import Broken, Screened, Screening, fitting, vacuous_among
 from selfshot.files import digest
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
@@ -115,6 +115,7 @@ def render(
     scored: list[Judged],
     tasks: list[Task],
     problems: ProblemSet,
+    broken: list[Broken],
     prompts: list[Given],
     decodings: list[Decoding],
     provenance: Provenance,
@@ -144,5 +145,6 @@ def render(
         if prompt.found_with == provenance.model
         and any(digest(problem.statement) in prompt.selected_on for problem in known.values())
     )
-    completed = provenance.completed(known, task_ids)
-    publish(Experiment(target, completed, arms, caveats=caveats, spent=usage.spent(scored)), folder)
+    completed, vacuous = provenance.completed(known, task_ids), vacuous_among(task_ids, broken)
+    spent = usage.spent(scored)
+    publish(Experiment(target, completed, arms, caveats=caveats, vacuous=vacuous, spent=spent), folder)

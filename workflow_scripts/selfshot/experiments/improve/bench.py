@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from selfshot.evaluation.solving import solve
+from selfshot.evaluation.solving import generate_what_fits, solve
 from selfshot.evaluation.trials import Cost, Judged, validate
 from selfshot.experiments.preflight import fits
 from selfshot.judge import Judge
@@ -37,7 +37,7 @@ class Bench:
         self.greedy, self.limit = greedy, 0
         self.trials: dict[tuple[Decode, str], Judged] = {}
         self.asked: list[Cost] = []
-        self._backend, self._judge, self._problems, self._longest = backend, judge, problems, longest
+        self.backend, self._judge, self._problems, self._longest = backend, judge, problems, longest
 
     @property
     def cost(self) -> Cost:
@@ -49,7 +49,7 @@ class Bench:
         return self.limit - _tokens(Cost.total([self.cost, *self.asked]))
 
     def fits(self, template: Template) -> bool:
-        return fits(self._backend, (template.request(task, self.greedy) for task in self._longest), ROOM)
+        return fits(self.backend, (template.request(task, self.greedy) for task in self._longest), ROOM)
 
     def price(self, template: Template) -> int:
         """About what one problem costs with this prompt."""
@@ -67,7 +67,8 @@ class Bench:
             paid = sum(total <= left for total in accumulate(_most(solver.request(task)) for task in new))
             if not paid:
                 break
-            solved = solve([(Recipe("making", solver), t) for t in new[:paid]], self._backend, self._judge)
+            recipe = Recipe("making", solver, is_made=True)
+            solved = solve([(recipe, task) for task in new[:paid]], self.backend, self._judge)
             for each in validate(self._judge, self._problems, solved):
                 self.trials[solver, each.trial.task_id] = replace(
                     each, trial=replace(each.trial, request=None)
@@ -81,7 +82,7 @@ class Bench:
         """Any model's answer, on the same budget. None if that cannot pay for it."""
         if _most(request) > self.left:
             return None
-        (outcome,) = backend.generate([request])
+        outcome = generate_what_fits(backend, [request], {request})[request]
         self.asked.append(_cost(outcome))
         return outcome
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from selfshot.experiments.estimate import Work
+from selfshot.experiments.improve.making import Rewriter
 from selfshot.experiments.improve.settings import Improving
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.experiments.probe import Probe, example_lines, typical
+from selfshot.models.requests import Decoding, Message, Request
 from selfshot.workflow.run import Run
 
 RIVALS = 3  # the most that are tested besides the baseline: the winner, the best HPB and the best sampling
@@ -23,6 +25,9 @@ def check(run: Run) -> Iterator[str]:
     yield f"Recipes: {', '.join(recipe.name for recipe in plan.menu)}."
     tried = posed.training or posed.test  # a test problem's reply should not steer the settings
     yield from probe.reply(plan.baseline, tried[0], problems[tried[0].task_id])
+    yield from probe.warnings(plan.baseline.request(max(tried, key=lambda task: len(task.statement))))
+    if plan.making and plan.making.rewriter:
+        yield from _rewriter_lines(plan.making.rewriter, run)
     probed = typical(tried)
     outcomes = probe.measure(
         [*map(plan.baseline.request, probed)], [problems[task.task_id] for task in probed]
@@ -41,3 +46,13 @@ def check(run: Run) -> Iterator[str]:
     passes = len(posed.test) * greedy + trials * written
     work = Work(passes, len(posed.test) * prompt + trials * read, passes / greedy)
     yield from probe.estimate(plan.report, {"": work})
+
+
+def _rewriter_lines(rewriter: Rewriter, run: Run) -> Iterator[str]:
+    """A refused key or name would otherwise be met after the first trials were paid for."""
+    if rewriter.backend.capabilities.remote:
+        greeting = (Message("user", "Hello."),)
+        rewriter.backend.generate([Request("check", greeting, "none", Decoding("greedy", max_tokens=16))])
+        yield f"\nRewriting: {rewriter.backend.describe()} answers."
+    if warning := rewriter.unpriced(run.backend.settings):
+        yield f"\nWarning: {warning}"

@@ -20,12 +20,12 @@ class Prompt:
 
     def alone(self, greedy: Decoding) -> Recipe:
         solver = Nearest(self.template, greedy, self.pool) if self.pool else Decode(self.template, greedy)
-        return Recipe(self.name, solver, programs=1)
+        return Recipe(self.name, solver, programs=1, is_made=True)
 
     def searching(self, name: str, search: Searcher) -> Recipe:
         search = replace(search, template=self.template)
         solver = NearestSearch(**vars(search), pool=self.pool) if self.pool else search
-        return Recipe(f"{self.name} + {name}", solver, programs=1)
+        return Recipe(f"{self.name} + {name}", solver, programs=1, is_made=True)
 
 
 @dataclass(frozen=True)

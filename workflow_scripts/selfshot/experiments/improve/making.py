@@ -1,5 +1,6 @@
 """Make prompts for the race: first the instruction, then demonstrations to go after it."""
 
+import logging
 from dataclasses import dataclass, replace
 from importlib import metadata
 
@@ -16,6 +17,8 @@ from selfshot.search.backends import open_generator
 from selfshot.solvers.prompts import Template
 from selfshot.workflow.run import Run
 
+log = logging.getLogger(__name__)
+
 GATHERING_SHARE = 1 / 3  # of what demonstrations may spend
 KEY_VARIABLE = "REWRITE_API_KEY"
 
@@ -26,6 +29,14 @@ class Rewriter:
     decoding: Decoding
     version: str  # gepa's
     other: str | None  # its name, unless it is the model that is being improved
+
+    def unpriced(self, own: ModelSettings) -> str | None:
+        if not (own.cost_budget and self.other and self.backend.capabilities.remote):
+            return None
+        return (
+            f"`cost_budget` does not count the calls to {self.other}, whose prices are not known: "
+            "`making_tokens` limits those."
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,8 @@ class Making:
             from selfshot.experiments.improve.rewriting import rewrite  # gepa is an extra
 
             bench.limit = self.budget // 2 if self.shots else self.budget
+            if warning := self.rewriter.unpriced(bench.backend.settings):
+                log.warning("%s", warning)
             self.rewriter.backend.fetch()
             template, rewrites = rewrite(bench, baseline, self.rewriter.backend, self.rewriter.decoding)
             prompts += [Prompt("instruction", template)] if template != baseline else []
@@ -99,7 +112,7 @@ def _rewriter(run: Run, settings: Improving, seed: int) -> Rewriter:
 
 def _other_model(own: ModelSettings, settings: Improving) -> ModelSettings:
     """Another server gets neither this one's key nor its headers, and another model not its options."""
-    if settings.rewrite_base_url:
+    if settings.rewrite_base_url not in (None, "", own.base_url):
         model = ModelSettings(
             own.model, store=own.store, base_url=settings.rewrite_base_url, api_key_env=KEY_VARIABLE
         )

@@ -111,10 +111,10 @@ def affordable(scores: Sequence[Score], mean_quota: int) -> int:
 def _best_prompt(menu: Sequence[Recipe], race: Standings, winner: str) -> list[str]:
     """Of those that are the same for every problem: the winner's, or else the furthest ahead of greedy."""
     baseline, *others = menu
-    gains = {}
-    for name in (recipe.name for recipe in others if type(recipe.solver) is Decode):
-        if name in (winner, winner.rpartition(" + ")[0]):
-            return [name]
+    names, gains = [recipe.name for recipe in others if type(recipe.solver) is Decode], {}
+    if own := [name for name in (winner, winner.rpartition(" + ")[0]) if name in names]:
+        return own[:1]
+    for name in names:
         ran = {score.task_id for score in race[name]}
         gains[name] = len(solved(race[name])) - len(solved(race[baseline.name]) & ran)
     return [name for name in sorted(gains, key=lambda name: -gains[name])[:1] if gains[name] > 0]

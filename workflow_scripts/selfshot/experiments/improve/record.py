@@ -33,6 +33,7 @@ class Improvement:
     made: Made
     prompt: Given | None  # the user's
     known: int  # test problems that were left out, as it had seen them
+    vacuous: tuple[str, ...]
 
     @cached_property
     def trials(self) -> Mapping[str, Sequence[Judged]]:
@@ -73,7 +74,8 @@ class Improvement:
     @property
     def evaluation(self) -> Evaluation:
         spent = Cost.total([self.made.own_cost, usage.spent([*self.raced, *self.tested])])
-        return Evaluation("improve", self.provenance, tuple(self.arms.values()), spent=spent)
+        arms = tuple(self.arms.values())
+        return Evaluation("improve", self.provenance, arms, vacuous=self.vacuous, spent=spent)
 
     @property
     def with_examples(self) -> int:

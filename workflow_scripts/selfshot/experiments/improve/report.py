@@ -24,12 +24,13 @@ def publish(run: Improvement, origin: Origin, style: Style, backend: Backend, fo
     scores, primary = tables.recipes(run, compared), compared.get(run.winner.name)
     prompted, sent = run.exported
     listing = Listing(f"prompt.json: {prompted.name}", sent.template.text, open=True)
+    caveats = tuple(findings.caveats(run, origin))
     report = Report(
         f"selfshot improve: {run.provenance.model} on {run.provenance.problems}",
         [
             *findings.answer(run, primary),
             *findings.prompt_words(run, compared),
-            *findings.caveats(run, origin),
+            *caveats,
             figures.solved(run),
         ],
         [
@@ -63,7 +64,8 @@ def publish(run: Improvement, origin: Origin, style: Style, backend: Backend, fo
         "making": _making(run.made) if run.made.budget else None,
         "prompt": prompt | {"comparison": compared.get(prompted.name)},
     }
-    write_results(folder, run.evaluation, report, fields, [(run.winner, run.baseline)] if primary else [])
+    evaluation = replace(run.evaluation, caveats=caveats)
+    write_results(folder, evaluation, report, fields, [(run.winner, run.baseline)] if primary else [])
 
     own = [replace(run.problems[n], task_id=n.partition("/")[2]) for n in (*raced, *run.made.problems)]
     training = {identity(problem): digest(problem.statement) for problem in own}

@@ -22,7 +22,7 @@ from selfshot.experiments.improve.race import Entrant
 from selfshot.experiments.improve.recipes import Origin, own_recipe, parse_recipe
 from selfshot.experiments.improve.record import Improvement
 from selfshot.experiments.improve.settings import Dividing, Improving
-from selfshot.experiments.preflight import Screening, find_broken, fitting
+from selfshot.experiments.preflight import Screening, find_broken, fitting, vacuous_among
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding, Request
 from selfshot.problems import Task, extraction
@@ -50,6 +50,7 @@ class DividedTasks:
     overlapping: int
     making: tuple[Task, ...] = ()  # training problems that make prompts, and are not raced on
     known: int = 0  # test problems that are left out, as the user's prompt shows them or was selected on them
+    vacuous: tuple[str, ...] = ()  # test problems whose tests an empty stub passes
 
 
 class ImprovePlan(Plan):
@@ -59,7 +60,7 @@ class ImprovePlan(Plan):
         sources, dividing = run.settings(Sources), run.settings(Dividing)
         self.screening, self.style = run.settings(Screening), style.used
         self.mean_quota, self.budget = settings.mean_quota, settings.race_tokens
-        self.prompt, self.making = self._prompt(settings), Making.of(run)
+        self.prompt, self.making = self._prompt(settings, style), Making.of(run)
         self.makes_prompts = self.making is not None
         template = self.prompt.template if self.prompt else self.style.template()
         self.baseline = Decode(template, Decoding("greedy", max_tokens=decoding.max_tokens))
@@ -100,13 +101,14 @@ class ImprovePlan(Plan):
         self.tested = TrialStage(self, test, "improve_test")
         self.report = ReportStage(self, render, "improve", FILES)
 
-    def _prompt(self, settings: Improving) -> Given | None:
+    def _prompt(self, settings: Improving, style: Style) -> Given | None:
+        """Messages take `chat_instruction` whatever the format is."""
         match settings.prompt:
             case ():
                 return None
             case (str(path),):
-                return replace(given.read(self.run.text(path), path, self.style), name="prompt")
-        return Given("prompt", chat_template(settings.prompt, "`prompt`", self.style))
+                return replace(given.read(self.run.text(path), path, style), name="prompt")
+        return Given("prompt", chat_template(settings.prompt, "`prompt`", style))
 
     def _rivals(self, settings: Improving, decoding: Decoding) -> list[Recipe]:
         template, can = self.baseline.template, self.backend.capabilities
@@ -134,7 +136,8 @@ def pose(
         return [baseline.request(task)]
 
     division = problems.divide()
-    broken = {each.task_id for each in find_broken(division.test, judge, screening.skip_broken)}
+    found = find_broken(division.test, judge, screening.skip_broken)
+    broken = {each.task_id for each in found}
     kept = [p.task for name, p in division.test.items() if not (screening.skip_broken and name in broken)]
     tested = fitting(backend, kept, screening, requests)
     unusable = (
@@ -144,6 +147,7 @@ def pose(
     training = fitting(backend, training, replace(screening, skip_unfit=True), requests)
     posed = DividedTasks(tested, training, division.source, division.overlapping)
     posed = _without_seen(posed, prompt) if prompt else posed
+    posed = replace(posed, vacuous=vacuous_among((task.task_id for task in posed.test), found))
     if not makes_prompts:
         return posed
     racing, making = set_aside(posed.training)
@@ -248,6 +252,7 @@ def render(
         made,
         prompt,
         posed.known,
+        posed.vacuous,
     )
     publish(improvement, origin, style, backend, folder)
 

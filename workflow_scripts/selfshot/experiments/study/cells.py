@@ -62,6 +62,11 @@ class Cell:
         return total if any(own) else None
 
     @property
+    def decoding(self) -> str:
+        """The baseline's, of a cell that ran."""
+        return str(self.ran[0].sides[BASELINE].decoding)
+
+    @property
     def cost(self) -> float | None:
         """The method's prompt and written tokens on the test problems, as a multiple of the baseline's."""
         ours, theirs = (sum(tokens(repeat.sides[side]) for repeat in self.ran) for side in (METHOD, BASELINE))
@@ -85,7 +90,7 @@ class Contrast:
 
 
 def tokens(arm: Arm) -> float:
-    return fmean(score.prompt_tokens + score.forward_passes for score in arm.scores)
+    return fmean(score.prompt_tokens + score.forward_passes for score in arm.scores) + arm.preparation
 
 
 def cells_of(repeats: Sequence[Repeat]) -> list[Cell]:

@@ -46,13 +46,15 @@ def runs(run: Run) -> dict[Place, Run]:
     grid, found = run.settings(Grid), {}
     models = _labelled(grid.study_models or [run.settings(ModelSettings).model], "study_models", "model")
     sets = _labelled(grid.study_problems or [run.problems.settings.problems], "study_problems", "problems")
+    usual = run.settings(ModelSettings).base_url
+    home = usual or next(filter(None, (own.get("base_url") for own in models.values())), None)
     for benchmark, problems in sets.items():
         for model, own in models.items():
             for seed in dict.fromkeys(grid.study_seeds or [run.settings(Decoding).seed]):
                 drawn = grid.study_seeds and run.given("split_seed") in (None, "null", "None")
                 seeded = {"seed": seed, **({"split_seed": seed} if drawn else {})}
                 with blaming(place := Place(model, benchmark, seed)):
-                    found[place] = run.variant(str(place), seeded | _apart(own, run) | problems)
+                    found[place] = run.variant(str(place), seeded | _apart(own, run, home) | problems)
     return found
 
 
@@ -69,15 +71,15 @@ def blaming(place: Place) -> Iterator[None]:
         raise SelfshotError(f"For {place.model} on {place.benchmark}: {error}") from error
 
 
-def _apart(own: dict[str, Any], run: Run) -> dict[str, Any]:
-    """What names the run's own model, or opens its server, is not handed to another."""
+def _apart(own: dict[str, Any], run: Run, home: str | None) -> dict[str, Any]:
+    """What names the run's own model, or opens the server at `home`, is not handed to another."""
     usual, dropped = run.settings(ModelSettings), []
     if own["model"] != usual.model:
         dropped += ["revision", "tokenizer"]
-    if usual.base_url and (server := ModelSettings.of(own).base_url) and server != usual.base_url:
+    if ModelSettings.of(own).base_url not in (None, ModelSettings.of({"base_url": home}).base_url):
         if "api_key_env" not in own:
             raise SelfshotError(
-                "It has a server of its own, which must not get the key for `base_url`: give it an "
+                "It has a server of its own, which must not get another server's key: give it an "
                 "`api_key_env` too."
             )
         dropped += secrets.SECRETS

@@ -1,5 +1,6 @@
 """From a study's runs to its report and summary."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -68,8 +69,10 @@ def _answer(cells: Sequence[Cell], subject: Subject) -> str:
 
 def _caveats(cells: Sequence[Cell]) -> Iterator[str]:
     for cell in cells:
-        said = [caveat for r in cell.ran if r.evaluation for caveat in r.evaluation.caveats][:1]
-        yield from (f"{_name(cell)}: {text}" for text in (cell.warning, *said) if text)
+        runs = [repeat.evaluation for repeat in cell.ran if repeat.evaluation]
+        # Seeds say the same things with other counts.
+        said = {re.sub(r"\d+", "", s): s for run in runs[::-1] for s in (run.vacuous_note, *run.caveats) if s}
+        yield from (f"{_name(cell)}: {text}" for text in (cell.warning, *said.values()) if text)
         if skipped := [repeat for repeat in cell.repeats if repeat.skipped]:
             seeds = ", ".join(str(repeat.place.seed) for repeat in skipped)
             yield f"{_name(cell)} has no result with seed {seeds}. {skipped[0].skipped}"

@@ -63,6 +63,11 @@ class StudyReport(ReportStage):
             report.copy_to(folder)
         super().publish(shard)
 
+    def restore(self) -> None:
+        super().restore()
+        for member in self._members:
+            member.report.restore_in(self.destination / member.place.folder)
+
 
 def _withdraw(stamp: Path) -> None:
     """Remove an earlier study's run. Files that a user has put there stay."""

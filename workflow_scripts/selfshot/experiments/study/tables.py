@@ -21,6 +21,7 @@ def study(cells: Sequence[Cell], subject: Subject) -> Table:
         rows.append([cell.benchmark, cell.model, len(cell.ran), *figures])
     compared = [cell.comparison for cell in cells if cell.comparison]
     remarks = {
+        _decodings(cells): bool(compared),
         "Scores are means over seeds, and sd is their standard deviation. Cost is the method's tokens on the "
         "test problems over the baseline's.": True,
         "The test is paired over problems, each with its mean over the seeds that tested it, so the interval "
@@ -40,7 +41,15 @@ def study(cells: Sequence[Cell], subject: Subject) -> Table:
         rows,
         [remark for remark, applies in remarks.items() if applies],
         within=None,
+        across=("baseline", "method"),
     )
+
+
+def _decodings(cells: Sequence[Cell]) -> str:
+    named = {f"{cell.model} on {cell.benchmark}": cell.decoding for cell in cells if cell.ran}
+    alike = len(set(named.values())) == 1
+    said = set(named.values()) if alike else [f"{decoding} for {name}" for name, decoding in named.items()]
+    return f"The baseline's decoding is {'; '.join(said)}."
 
 
 def models(contrasts: Sequence[Contrast], subject: Subject) -> Table:
@@ -58,6 +67,11 @@ def models(contrasts: Sequence[Contrast], subject: Subject) -> Table:
         if rows
         else "No two models were tested on the same problems."
     ]
+    notes += dict.fromkeys(
+        f"On {each.cell.benchmark}, {each.cell.model} and {each.against.model} differ in decoding too."
+        for each in contrasts
+        if each.cell.decoding != each.against.decoding
+    )
     if any(each.cell.weights() or each.against.weights() for each in contrasts):
         notes.append("Input sets took away problems that a baseline solves, which is not corrected for here.")
     columns = ("benchmark", "model", "against", "measure", "problems", "value", "other's value")

@@ -16,6 +16,7 @@ from selfshot.models.local import simd
 from selfshot.models.local.simd import CACHE_LINE, KEYS, address, dots, keep, mix, narrow, prefetch, widen
 
 LOOKAHEAD = 8  # keys; a path's slots are scattered, so the hardware cannot guess the next
+BLOCK = 64  # logits that share a maximum
 
 prange: Any = numba.prange
 _SOURCES = [Path(path).read_text(encoding="utf-8") for path in (__file__, simd.__file__)]
@@ -180,3 +181,36 @@ def gate(projected: Any, out: Any) -> None:
             result[i] = narrow(
                 x * (np.float32(1) if x > 0 else small) / (np.float32(1) + small) * widen(ups[i]), out
             )
+
+
+@threaded
+def refine(rounded: Any, hidden: Any, weight: Any, count: int, out: Any) -> None:
+    """out = rounded, with each row's `count` highest, and their equals, computed again from `hidden`."""
+    for row in prange(len(rounded)):
+        given, result, inputs = rounded[row], out[row], hidden[row]
+        for i in range(len(result)):
+            result[i] = widen(given[i])
+        tops = np.empty((len(result) + BLOCK - 1) // BLOCK, np.float32)
+        for block in range(len(tops)):
+            part = result[block * BLOCK : (block + 1) * BLOCK]
+            top = part[0]
+            for i in range(len(part)):
+                top = part[i] if part[i] > top else top
+            tops[block] = top
+        best, least = np.empty(count, np.float32), np.float32(-3e38)  # the highest so far, descending
+        best[:] = least
+        for block in range(len(tops)):
+            for value in result[block * BLOCK : (block + (tops[block] > least)) * BLOCK]:
+                if value > least:
+                    place = count - 1
+                    while place and best[place - 1] < value:
+                        best[place], place = best[place - 1], place - 1
+                    best[place] = value
+                    least = best[count - 1]
+        for block in range(len(tops)):
+            for token in range(block * BLOCK, min((block + (tops[block] >= least)) * BLOCK, len(result))):
+                if result[token] >= least:
+                    own, total = weight[token], np.float32(0)
+                    for i in range(len(inputs)):
+                        total += widen(own[i]) * inputs[i]
+                    result[token] = total

@@ -24,7 +24,9 @@ def prepare(model: Any, rows: int, *, quantised: bool = False) -> None:
             if type(layer) in (torch.nn.Linear, Conv1D) and layer.weight.numel():
                 layer.forward = pack([layer], rows, keep=layer is head, quantised=quantised)
     if quantised or model.dtype != torch.float32:
-        head.forward = _float32(head.forward, head.weight, head.bias)
+        is_compiled = head.weight.is_cpu and head.bias is None and model.dtype != torch.float16
+        exact = _float32_compiled if is_compiled else partial(_float32, bias=head.bias)
+        head.forward = exact(head.forward, head.weight)
 
 
 def pack(layers: Sequence[Any], rows: int, *, keep: bool = False, quantised: bool = False) -> Linear:
@@ -73,5 +75,20 @@ def _float32(rounded: Linear, weight: Tensor, bias: Tensor | None) -> Linear:
         _, best = largest(logits, EXACT_LOGITS)
         exact = (weight[best].float() * hidden[0, :, None].float()).sum(-1)
         return logits.scatter_(1, best, exact if bias is None else exact + bias[best])[None]
+
+    return forward
+
+
+def _float32_compiled(rounded: Linear, weight: Tensor) -> Linear:
+    """The same in one pass over each row, while it is in the processor's cache."""
+    from selfshot.models.local.kernels import array, refine  # numba is slow to import
+
+    weights = array(weight.detach())
+
+    def forward(hidden: Tensor) -> Tensor:
+        logits = rounded(hidden)[0]
+        out = torch.empty(logits.shape)
+        refine(array(logits), hidden[0].float().contiguous().numpy(), weights, EXACT_LOGITS, out.numpy())
+        return out[None]
 
     return forward

@@ -37,6 +37,7 @@ class ServedModel:
         self._folder = storage.replies_folder(settings)
         self._per_call: int = (settings.request_options or {}).get("n", SAMPLES_PER_CALL) or 1
         self._owner: str | None = None
+        self._unfit: set[Request] = set()
         self._identifying = threading.Lock()
 
     def describe(self) -> str:
@@ -46,7 +47,8 @@ class ServedModel:
         """The server has the model already."""
 
     def room(self, request: Request) -> int | None:
-        return None
+        """Known only of a request that the server has refused as too long."""
+        return 0 if request in self._unfit else None
 
     def check(self, requests: Sequence[Request]) -> None:
         for request in requests:
@@ -85,6 +87,8 @@ class ServedModel:
             try:
                 return self._replies(request, paid, stopped)
             except Exception as error:
+                if isinstance(error, CallError) and error.unfit:
+                    self._unfit.add(request)
                 errors.append(error)  # the first is the cause: the others were only not retried
                 stopped.set()
                 return []
