@@ -34,12 +34,14 @@ CLIENTS = Path(__file__).absolute().parent / "beside_dspy"
 SLOTS = 12
 TRAINING_STEPS = ["dspy-adapters", "dspy-optimise", "selfshot-prompts", "selfshot-race"]
 TEST_STEPS = ["baseline", "dspy-prompt", "dspy-choosing", "selfshot-prompt", "selfshot-choosing"]
+TEST_STEPS += ["dspy-matching"]
 STEPS = [*TRAINING_STEPS, *TEST_STEPS, "tables"]
 NEEDS = {
     "dspy-prompt": ["dspy-optimise"],
     "dspy-choosing": ["dspy-prompt"],
     "selfshot-prompt": ["selfshot-prompts"],
     "selfshot-choosing": ["selfshot-race"],
+    "dspy-matching": ["dspy-choosing", "selfshot-choosing"],
     "tables": ["dspy-optimise", "selfshot-prompts", "selfshot-race"],
 }
 
@@ -75,6 +77,11 @@ def dspy_command(step: str, server: meter.Server, arguments: argparse.Namespace)
         "max-tokens": MAX_TOKENS,
         "threads": server.slots,
     }
+    if step == "dspy-matching":
+        step, flags["samples"] = (
+            "dspy-choosing",
+            tables.matching_samples(arguments.out, suffix(step, arguments)),
+        )
     options = (f"--{name}={value}" for name, value in flags.items())
     return [arguments.dspy_python, str(CLIENTS / "program.py"), step.removeprefix("dspy-"), *options]
 
@@ -122,7 +129,7 @@ def run(step: str, arguments: argparse.Namespace) -> None:
     if stored["done"]:
         return
     # Steps and parts can run at once. DSPy's choosing must find its greedy replies under their address.
-    place = STEPS.index("dspy-prompt" if step == "dspy-choosing" else step)
+    place = STEPS.index("dspy-prompt" if step in ("dspy-choosing", "dspy-matching") else step)
     port = arguments.port + place + 10 * (arguments.part if suffix(step, arguments) else 0)
     server = meter.Server(arguments.server, str(arguments.gguf.absolute()), SLOTS, port)
     folder = arguments.out / ("" if step.startswith("dspy") else name)

@@ -210,7 +210,7 @@ def prompt(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.Na
 
 
 def choosing(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.Namespace) -> object:
-    samples = json.loads(Path("dspy-optimise.json").read_text())["samples"]
+    samples = arguments.samples or json.loads(Path("dspy-optimise.json").read_text())["samples"]
     return answers(Choosing(compiled(), samples, sandbox), problems)
 
 
@@ -234,6 +234,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", required=True)
     for name in "budget", "quota", "max-tokens", "threads":
         parser.add_argument(f"--{name}", type=int, required=True)
+    parser.add_argument("--samples", type=int, help="BestOfN's N, in place of the one that `optimise` found")
     arguments = parser.parse_args()
     lm = dspy.LM("model", temperature=0, max_tokens=arguments.max_tokens, engine=Completions(arguments.url))
     dspy.configure_cache(disk_cache_dir="dspy-cache")

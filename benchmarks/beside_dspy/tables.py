@@ -1,6 +1,7 @@
 """Judge both sides' programs on the hidden tests, and set them beside their costs."""
 
 import json
+import math
 from dataclasses import astuple
 from pathlib import Path
 
@@ -17,6 +18,7 @@ PAIRS = [
     ("DSPy, with choosing", "Plain prompt"),
     ("selfshot, with choosing", "Plain prompt"),
     ("selfshot, with choosing", "DSPy, with choosing"),
+    ("selfshot, with choosing", "DSPy, at selfshot's tokens"),
 ]
 COLUMNS = "Written | Prompt, sent | Prompt, computed | Server's CPU s | Client's CPU s |"
 
@@ -42,7 +44,16 @@ def arms(out: Path) -> dict[str, list[str]]:
         "selfshot, prompt alone": ["selfshot-prompt" if has_prompt(out) else "baseline"],
         "DSPy, with choosing": ["dspy-prompt", "dspy-choosing"],
         "selfshot, with choosing": ["selfshot-choosing"],
+        "DSPy, at selfshot's tokens": ["dspy-prompt", "dspy-choosing", "dspy-matching"],
     }
+
+
+def matching_samples(out: Path, part: str) -> int:
+    """The N at which DSPy sends and writes as many tokens as selfshot's search did, rounded up."""
+    costs = (totals(out, [step + part]) for step in ("selfshot-choosing", "dspy-prompt", "dspy-choosing"))
+    target, greedy, sampled = (cost.sent + cost.written for cost in costs)
+    samples = json.loads((out / "dspy-optimise.json").read_text())["samples"]
+    return max(samples, math.ceil(samples * (target - greedy) / max(sampled, 1)))
 
 
 def gathered(out: Path, steps: list[str]) -> tuple[dict[str, str], list[str]]:
