@@ -74,7 +74,7 @@ def test_searches_equal_the_definition(model, oracle):
 
 @BOTH
 def test_pruning_chat_greedy_and_the_drawn_tree_are_as_local(model, local):
-    chat = replace(request(quota=20), context=(Message("user", "a b"),))
+    chat = replace(request(quota=100), context=(Message("user", "a b"),))
     requests = [replace(request(quota=60), pruning="later"), chat, replace(chat, opening="\n")]
     requests.append(request(method="greedy"))
     for served, own in zip(model().generate(requests), local.generate(requests), strict=True):

@@ -260,7 +260,7 @@ def test_under_a_prompt_the_examples_choose_nothing_and_remote_code_can_be_trust
     prompt(Decoding())
     ran = solve("add.py --prompt p.json --trust-remote-code", ADD)
     assert (ran.status, ran.returned) == (0, "a - b")
-    assert replace(backend.settings, store=None) == ModelSettings(trust_remote_code=True)
+    assert replace(backend.settings, store=None, threads=1) == ModelSettings(trust_remote_code=True)
 
 
 @pytest.mark.parametrize("way", ["", "--prompt p.json"])

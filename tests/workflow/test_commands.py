@@ -100,7 +100,7 @@ def test_snakemake_needs_no_activation_and_names_broken_problems(folder):
     environment = os.environ | {"PATH": os.defpath}
     done = subprocess.run([*snakemake, *settings], cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "left out: example/square" in done.stderr
+    assert "(left out): example/square" in done.stderr
     split = json.loads(next(folder.glob(".selfshot/split-*/split.jsonl")).read_text().splitlines()[1])
     assert set(split["input"] + split["held_out"]) == {row["task_id"] for row in rows} - {"example/square"}
 

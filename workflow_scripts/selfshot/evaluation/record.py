@@ -68,7 +68,7 @@ class Arm:
     text: str = ""  # the prompt, as a person would read it
     attempts: tuple[Attempt, ...] = ()  # kept where they are exported
     alias: str = ""  # what people read in place of `name`, which programs know it by
-    preparation: float = 0  # the mean tokens for a problem that `scores` leave out, such as its thoughts
+    preparation: float = 0.0  # the mean tokens for a problem that `scores` leave out, such as its thoughts
 
     @property
     def called(self) -> str:

@@ -127,7 +127,7 @@ class ServerModel(TreeModel):
         journal = self._journal("models", None, Source)
         with journal or nullcontext():
             if stored := journal.read()[-1:] if journal else []:
-                source = stored[0]
+                source: Source = stored[0]
                 with suppress(SelfshotError):  # it may have been started again with another context length
                     source = with_limit(source, self._listed(patient=False))
             else:

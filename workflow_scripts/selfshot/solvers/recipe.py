@@ -1,7 +1,7 @@
 """A recipe is a named solver with all its settings and prompts, as data."""
 
 import inspect
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 
 from selfshot.files import digest, file_digest
@@ -13,7 +13,8 @@ class Recipe:
     name: str
     solver: Solver
     programs: int | None = None  # how many of the solver's best are scored; None scores them all
-    is_made: bool = False  # the run made its prompt, so where that is too long it fails, and stops nothing
+    # This run made its prompt, so where that is too long it fails, and stops nothing. It is not stored.
+    is_made: bool = field(default=False, compare=False)
 
     @property
     def is_built_in(self) -> bool:

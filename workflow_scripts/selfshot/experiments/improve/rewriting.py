@@ -4,8 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gepa
+from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch, ProposalFn
+from gepa.core.result import GEPAResult
 from gepa.strategies.instruction_proposal import InstructionProposalSignature as Proposal
 
 from selfshot.evaluation.trials import Judged
@@ -36,7 +37,7 @@ def rewrite(
     size = max(3, bench.left // (FULL_TRIALS * bench.price(template)))
     scoring, rest = bench.tasks[:size], bench.tasks[size:]
     adapter = _Adapter(bench, template, rewriter, decoding)
-    result: gepa.GEPAResult[None, int] = gepa.optimize(
+    result: GEPAResult[None, int] = optimize(
         {PART: template.instruction},
         trainset=rest if len(rest) >= size else bench.tasks,
         valset=scoring,

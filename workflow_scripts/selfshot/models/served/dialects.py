@@ -43,7 +43,8 @@ class Dialect(Protocol):
 
 
 class Vllm:
-    path, details, unusable, loses_tokens = "/v1/completions", None, 0, False
+    path, unusable, loses_tokens = "/v1/completions", 0, False
+    details: str | None = None
     widest: int | None = None
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
@@ -73,7 +74,8 @@ class Vllm:
 class Sglang:
     """Not streamed, since each event would repeat all the steps before it."""
 
-    path, details, unusable, loses_tokens = "/generate", "/get_model_info", 7, False
+    path, unusable, loses_tokens = "/generate", 7, False
+    details: str | None = "/get_model_info"
     widest: int | None = 2**14  # more than the model has logits ends the server
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
@@ -94,7 +96,8 @@ class Sglang:
 
 
 class LlamaCpp:
-    path, details, unusable, loses_tokens = "/completion", "/props", 1, True
+    path, unusable, loses_tokens = "/completion", 1, True
+    details: str | None = "/props"
     widest: int | None = None
 
     def body(self, model: str, ask: Ask) -> dict[str, Any]:
