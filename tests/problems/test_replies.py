@@ -1,9 +1,9 @@
 """Replies with several pieces of code, of which the parser must find the program."""
 
 import io
+import signal
 import sys
 import textwrap
-import time
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from unittest.mock import patch
@@ -362,22 +362,45 @@ def test_a_known_program_survives_any_wrapping(known, data):
         "<think>\n",
         "# a\n",
         GOOD,
-        "`",
         "`def ",
-        " ",
         "a ",
-        "#",
     ],
     ids=lambda unit: repr(unit[-20:]),
 )
-def test_time_grows_with_the_reply_and_not_with_its_square(unit):
-    def seconds(size):
-        reply, started = fence(BY_SIZE) + unit * (size // len(unit)), time.process_time()
-        for task in FUNCTION, STDIN:
-            extract_program(reply, task)
-        return time.process_time() - started
+def test_work_grows_with_the_reply_and_not_with_its_square(unit):
+    def steps(size):
+        """The lines, calls and returns of Python, which are as many on a busy machine as on an idle one."""
+        count, outer = 0, sys.gettrace()
 
-    assert seconds(16_000) < 20 * seconds(2_000) + 0.1
+        def trace(*_):
+            nonlocal count
+            count += 1
+            return trace
+
+        sys.settrace(trace)
+        try:
+            for task in FUNCTION, STDIN:
+                extract_program(fence(BY_SIZE) + unit * (size // len(unit)), task)
+        finally:
+            sys.settrace(outer)
+        return count
+
+    extract_program(fence(BY_SIZE), FUNCTION)  # fills the caches
+    assert steps(16_000) < 10 * steps(2_000)
+
+
+@pytest.mark.parametrize("unit", ["`", "`def ", " ", "a ", "#", "# a\n", "It's </think> \""], ids=repr)
+def test_no_pattern_hangs_on_a_reply_that_repeats_itself(unit):
+    """Steps within a pattern cannot be counted. One that starts over at each character takes 10^11 here."""
+    filler = unit * (500_000 // len(unit))
+    outer = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("The parser hangs."))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
+    try:
+        assert result(f"{filler}\n{fence(GOOD)}", FUNCTION) == 7
+        assert result(f"{filler}\n{fence(READ + SHOW)}", STDIN) == 7
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, outer)
 
 
 @pytest.mark.parametrize(
