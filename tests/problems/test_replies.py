@@ -398,6 +398,9 @@ def test_no_pattern_hangs_on_a_reply_that_repeats_itself(unit):
     try:
         assert result(f"{filler}\n{fence(GOOD)}", FUNCTION) == 7
         assert result(f"{filler}\n{fence(READ + SHOW)}", STDIN) == 7
+        for task in FUNCTION, STDIN:  # a reply that runs on until it is cut off
+            kept = BY_SIZE in extract_program(fence(BY_SIZE) + filler, task)
+            assert kept == ("</think>" not in unit)  # what comes before that tag is reasoning
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, outer)
