@@ -136,8 +136,9 @@ def test_quotes_decide_the_type_of_a_value_that_has_no_schema(tmp_path):
 def test_a_key_that_the_target_does_not_read_is_refused_if_typed(target, entries, message):
     values = typed(*entries.split())
     with pytest.raises(SelfshotError, match=message):
-        CATALOGUE.unread([target], values, values)
-    assert CATALOGUE.unread(CATALOGUE.targets, values, values) == ""
+        CATALOGUE.require_read([target], values, values)
+    CATALOGUE.require_read(CATALOGUE.targets, values, values)
+    assert CATALOGUE.unread_note(CATALOGUE.targets, values) == ""
 
 
 @pytest.mark.parametrize(
@@ -159,9 +160,11 @@ def test_a_key_that_the_target_does_not_read_is_refused_if_typed(target, entries
 def test_a_key_that_only_other_settings_would_read_is_refused_or_named(target, entries, key, remedy):
     values = typed(*entries, key)
     with pytest.raises(SelfshotError, match="does not read"):
-        CATALOGUE.unread([target], values, values)
-    assert "does not read" in CATALOGUE.unread([target], values, ())
-    assert CATALOGUE.unread([target], values | typed(remedy), values) == ""
+        CATALOGUE.require_read([target], values, values)
+    CATALOGUE.require_read([target], values, ())
+    assert "does not read" in CATALOGUE.unread_note([target], values)
+    CATALOGUE.require_read([target], values | typed(remedy), values)
+    assert CATALOGUE.unread_note([target], values | typed(remedy)) == ""
 
 
 @pytest.mark.parametrize("key", ["header", "system_message", "chat_instruction"])
@@ -173,7 +176,7 @@ def test_a_setting_with_a_placeholder_that_nothing_fills_is_refused(key):
 
 def test_a_files_unread_key_is_named_unless_it_has_its_default():
     values = {"quota": 5, "candidates": 8, "sweep_quotas": [30, 100, 300], "thoughts": "many", "seed": 3}
-    assert CATALOGUE.unread(["improve"], values, ()) == (
+    assert CATALOGUE.unread_note(["improve"], values) == (
         "The improve target does not read these settings: `quota` (it reads `mean_quota`), `thoughts`."
     )
 
@@ -182,7 +185,8 @@ def test_a_files_unread_key_is_named_unless_it_has_its_default():
 def test_some_targets_read_all_of_a_preset(preset):
     own = preset.stem.partition("-")[0]
     targets = [own] if own in CATALOGUE.targets else ["extended", "sweep"]
-    assert CATALOGUE.unread(targets, config.load(preset), ()) == ""
+    CATALOGUE.require_read(targets, values := config.load(preset), ())
+    assert CATALOGUE.unread_note(targets, values) == ""
 
 
 def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):

@@ -25,7 +25,8 @@ def main(arguments: Sequence[str]) -> None:
     overrides, typed = read_overrides(options)
     values = config.own(CATALOGUE.properties) | overrides
     target = CATALOGUE.targets[target_named(options.target, values)]
-    if note := CATALOGUE.unread([target.name], values, typed):
+    CATALOGUE.require_read([target.name], values, typed)
+    if note := CATALOGUE.unread_note([target.name], values):
         log.warning("%s", note)
     if options.target == "all":
         subject = "few-shot" if target.name == DEFAULT else "given prompts'"

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
 from selfshot.host import usable_cores
@@ -38,6 +39,11 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[Settings], *keys: str)
                 help=f"{text} Takes {expected(schema)}; default {default}.",
                 **common,
             )
+
+
+def add_include(parser: argparse.ArgumentParser) -> None:
+    text = "files that git ignores and tests need"
+    parser.add_argument("--include", type=Path, nargs="+", default=[], metavar="PATH", help=text)
 
 
 def add_threads(parser: argparse.ArgumentParser, use: str) -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from selfshot.cli.flags import add_flags
+from selfshot.cli.flags import add_flags, add_include
 from selfshot.host import usable_cores
 from selfshot.judge import JudgeSettings
 from selfshot.progress import StatusLine
@@ -52,14 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="only these files or folders of tests",
     )
-    add(
-        "--include",
-        type=Path,
-        nargs="+",
-        default=[],
-        metavar="PATH",
-        help="copy these, though git ignores them",
-    )
+    add_include(parser)
     add(
         "--length",
         type=_positive,

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from selfshot.analysis.words import count
-from selfshot.cli.flags import add_flags
+from selfshot.cli.flags import add_flags, add_include
 from selfshot.cli.search_flags import add_search_flags, method_and_model
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.session import Session
@@ -202,14 +202,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="asserts or pytest tests, or inputs and outputs in .json (default: the project's)",
     )
-    add(
-        "--include",
-        type=Path,
-        nargs="+",
-        default=[],
-        metavar="PATH",
-        help="files that git ignores and tests need",
-    )
+    add_include(parser)
     way = parser.add_mutually_exclusive_group()
     way.add_argument("--recipe", type=Path, metavar="FILE", help="results/improve/recipe.json")
     way.add_argument(

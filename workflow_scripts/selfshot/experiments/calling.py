@@ -35,7 +35,7 @@ def run(
     for file in files:
         values |= config.load(Path(file), CATALOGUE.properties)
     values |= (settings := msgspec.to_builtins(settings, enc_hook=_plain))
-    CATALOGUE.unread([name := target_named(target, values)], values, settings)
+    CATALOGUE.require_read([name := target_named(target, values)], values, settings)
     limits = [*(["--cores", str(cores)] if cores else []), *([f"--resources=gpu={gpus}"] if gpus else [])]
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as overlay:  # a command line would show secrets
         yaml.safe_dump(settings, overlay)

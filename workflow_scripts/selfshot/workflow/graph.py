@@ -15,7 +15,7 @@ from selfshot.workflow.targets import DEFAULT, Catalogue
 class Graph:
     def __init__(self, catalogue: Catalogue, start: Callable[[], Run], saved: Saved | None = None) -> None:
         """In a cluster's job, `saved` is what the main process planned."""
-        self.catalogue, self._start, self._saved = catalogue, start, saved
+        self._catalogue, self._start, self._saved = catalogue, start, saved
         self.wanted: set[str] = set()  # targets
         self.stages: dict[str, Stage] = {}
         self._last: dict[str, Stage] = {}
@@ -27,7 +27,7 @@ class Graph:
     def last(self, target: str) -> Stage:
         """The stage that ends a target."""
         if target not in self._last:
-            self._last[target] = self.catalogue.targets[target].plan(self.run).last
+            self._last[target] = self._catalogue.targets[target].plan(self.run).last
             for stage in self._last[target].lineage():
                 if stage.key not in self.stages or stage.plan.run.name:  # a study's run may skip the stage
                     self.stages[stage.key] = stage
@@ -62,5 +62,5 @@ class Graph:
 
     def _likely(self, name: str) -> Iterator[str]:
         """Every target, but first those that a stage's name speaks of."""
-        targets = self.catalogue.targets
+        targets = self._catalogue.targets
         yield from dict.fromkeys([*(word for word in name.split("_") if word in targets), DEFAULT, *targets])

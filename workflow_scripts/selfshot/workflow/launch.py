@@ -207,12 +207,12 @@ class Launch:
                 dag.forcefiles = set(map(self._usual_name, dag.forcefiles))
                 self._build()
                 self._require_usual_names()
-                note = self._catalogue.unread(self.graph.wanted, self.values, self._typed)
+                self._catalogue.require_read(self.graph.wanted, self.values, self._typed)
             except BaseException:
                 for target in self._published if self._executes else ():
                     mark_unfinished(folder_of(target, self.results))
                 raise
-            if note:
+            if note := self._catalogue.unread_note(self.graph.wanted, self.values):
                 print(f"selfshot: {note}", file=sys.stderr)
             if self.graph.stages and self._executes:
                 self._prepare_jobs()

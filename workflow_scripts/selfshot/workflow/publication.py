@@ -61,23 +61,25 @@ class ReportStage(Stage):
         target: str,
         files: Sequence[str],
         causes: Sequence[object] = (),
+        provenance: Provenance | None = None,
     ) -> None:
+        """`provenance` goes to the function's last parameter, of that name, with the rules that led here."""
+        arguments = (*arguments, provenance) if provenance else arguments
         # A variant's report may be left empty, so it is never the one that a run of its own would publish.
         causes = [*causes, selfshot.__version__, bool(plan.run.name)]
         super().__init__(
             plan, function, *arguments, name=f"render_{target}", files=[*files, CHECKSUMS], causes=causes
         )
-        self.target = target
+        self.target, self._provenance = target, provenance
         self.destination = folder_of(target, plan.run.results)
         # An empty file that says which report the copies are of, even where Snakemake's records are lost.
         self.stamp = self.destination / f".from-{self.key}"
 
     def _make(self, shard: int) -> None:
         """Tables and figures have no end mark, so their checksums tell whether they are still whole."""
-        edges = tuple(sorted({edge for stage in self.lineage() for edge in stage.edges()}))
-        for name, value in self._arguments.items():
-            if isinstance(value, Provenance):
-                self._arguments[name] = replace(value, rules=edges)
+        if self._provenance:
+            edges = tuple(sorted({edge for stage in self.lineage() for edge in stage.edges()}))
+            self._arguments["provenance"] = replace(self._provenance, rules=edges)
         super()._make(shard)
         write_records(
             self.folder / CHECKSUMS, "checksums", (file_digest(self.folder / f) for f in self._leaves())

@@ -75,8 +75,12 @@ class Stage:
         name: str = "",
         files: Sequence[str] = (),
         causes: Sequence[object] = (),
+        model: Model | None = None,
     ) -> None:
-        """`causes` enter the hash without being passed. The other arguments go to the other parameters."""
+        """`causes` enter the hash without being passed. The other arguments go to the other parameters.
+
+        `model`, or else the run's own, decides what its jobs ask for.
+        """
         self.plan, self._function, self.name = plan, function, name or function.__name__
         self._value: Any = None
         self._parameters = inspect.signature(function).parameters
@@ -86,7 +90,7 @@ class Stage:
         self.key = digest(METHOD_VERSION, self.name, self.shards, _identity([*arguments, *causes]))
         self.folder = plan.run.intermediates / f"{self.name}-{self.key}"
         self.earlier = list(dict.fromkeys(_stages_in([*arguments, *causes])))
-        self.model: Model = plan.run.backend  # which decides what its jobs ask for
+        self.model: Model = model or plan.run.backend
         self.rules = [self.name]  # in order; the last makes `files`
         self.names = files or [f"{self.name}-{{shard}}.jsonl" if self.shards else f"{self.name}.jsonl"]
         self.outputs = [str(self.folder / name) for name in self.names]  # of one job
@@ -221,17 +225,22 @@ class TrialStage(Stage):
         model: Model | None = None,
         problems: ProblemSource | None = None,
         name: str = "",
-        after: Sequence[Stage] = (),
+        causes: Sequence[object] = (),
         by_recipe: bool = False,
         rules: Sequence[str] = (),
     ) -> None:
         """Without a `model`, the run's own solves them. Without `problems`, they are the plan's."""
         model, self._problems = model or plan.run.backend, problems or plan.problems
-        causes = model, plan.run.judge, self._problems, extraction.METHOD_VERSION, *after
+        causes = model, plan.run.judge, self._problems, extraction.METHOD_VERSION, *causes
         super().__init__(
-            plan, function, *arguments, name=name, files=["outcomes-{shard}.jsonl"], causes=causes
+            plan,
+            function,
+            *arguments,
+            name=name,
+            files=["outcomes-{shard}.jsonl"],
+            causes=causes,
+            model=model,
         )
-        self.model = model
         self._by_recipe, self.rules = by_recipe, list(rules or (self.name, f"validate_{self.name}"))
 
     def _sharded(self) -> bool:

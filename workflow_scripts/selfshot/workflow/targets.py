@@ -74,27 +74,44 @@ class Catalogue:
         kinds = [kind for kinds in self.sections.values() for kind in kinds]
         return {key: schema for kind in kinds for key, (_, schema) in declared(kind).items()}
 
-    def unread(self, wanted: Collection[str], values: Mapping[str, Any], typed: Collection[str]) -> str:
-        """Refuse a key that was `typed` and that no wanted target reads. Return a note on the others."""
+    def require_read(
+        self, wanted: Collection[str], values: Mapping[str, Any], typed: Collection[str]
+    ) -> None:
+        """Refuse a key that is unknown, or that was `typed` and that no wanted target reads."""
         config.require_known(values, self.properties)
+        (read, ignored), refused = self._reading(wanted, values), dict[str, str]()
+        for key, value, place in self._given(values, read) if wanted else ():
+            if key in read or place not in typed or value in (None, []):
+                continue
+            if key not in ignored:
+                refused[f"`{key}`"] = self._remedy(key, read, values)
+            elif not self._is_default(key, value):
+                refused[f"`{key}` {ignored[key]}"] = f"leave out `{key}`"
+        if refused:
+            raise SelfshotError(
+                f"{_not_read_by(wanted)} {' or '.join(refused)}: {', and '.join(refused.values())}."
+            )
+
+    def unread_note(self, wanted: Collection[str], values: Mapping[str, Any]) -> str:
+        """Names the keys that differ from their defaults, though no wanted target reads them."""
+        (read, ignored), changed = self._reading(wanted, values), dict[str, str]()
+        for key, value, _ in self._given(values, read) if wanted else ():
+            if key in read or self._is_default(key, value):
+                continue
+            if key in ignored:
+                changed[key] = f"`{key}` {ignored[key]}"
+            else:
+                other = _counterpart(key, read)
+                changed[key] = f"`{key}` (it reads `{other}`)" if other else f"`{key}`"
+        return f"{_not_read_by(wanted)} these settings: {', '.join(changed.values())}." if changed else ""
+
+    def _reading(self, wanted: Collection[str], values: Mapping[str, Any]) -> tuple[set[str], Ignored]:
+        """The keys that some wanted target reads, and those that one would read under other settings."""
         read, ignored = set[str](), Ignored()
         for target in map(self.targets.__getitem__, wanted):
             ignored |= (own := target.ignored(values))
             read |= target.keys(values) - own.keys()
-        refused, changed = dict[str, str](), dict[str, str]()
-        for key, value, place in self._given(values, read) if wanted else ():
-            if key in read:
-                continue
-            name, is_changed = f"`{key}` {ignored.get(key, '')}".strip(), not self._is_default(key, value)
-            if place in typed and value not in (None, []) and (is_changed or key not in ignored):
-                refused[name] = f"leave out `{key}`" if key in ignored else self._remedy(key, read, values)
-            elif is_changed:
-                other = key not in ignored and _counterpart(key, read)
-                changed[key] = f"{name} (it reads `{other}`)" if other else name
-        who = f"The {' or '.join(sorted(wanted))} target does not read"
-        if refused:
-            raise SelfshotError(f"{who} {' or '.join(refused)}: {', and '.join(refused.values())}.")
-        return f"{who} these settings: {', '.join(changed.values())}." if changed else ""
+        return read, ignored
 
     def _given(self, values: Mapping[str, Any], read: Collection[str]) -> Iterator[tuple[str, Any, str]]:
         """Each key and value, those in a study's entries too, and the key at the top that holds it."""
@@ -116,6 +133,10 @@ class Catalogue:
         with suppress(SelfshotError):
             return bool(checked(key, value, schema) == checked(key, schema["default"], schema))
         return False
+
+
+def _not_read_by(wanted: Collection[str]) -> str:
+    return f"The {' or '.join(sorted(wanted))} target does not read"
 
 
 def _counterpart(key: str, read: Collection[str]) -> str | None:

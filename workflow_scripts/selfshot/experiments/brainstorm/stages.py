@@ -89,8 +89,8 @@ class BrainstormPlan(Plan):
             self, baselines, tasks, writing, counts.programs_per_method, name="brainstorm_baselines"
         )
         chosen = TrialStage(self, final, tasks, data, ranks, writing, counts, name="brainstorm_final")
-        shown = (tasks, data, trained, ranks, plain, chosen, problems, counts, provenance)
-        self.last = ReportStage(self, render, *shown, target="brainstorm", files=FILES)
+        shown = (tasks, data, trained, ranks, plain, chosen, problems, counts)
+        self.last = ReportStage(self, render, *shown, provenance=provenance, target="brainstorm", files=FILES)
 
 
 def _content(encoder: str) -> str:

@@ -56,8 +56,10 @@ class ScoringPlan(Plan):
         scored = TrialStage(
             self, score, tasks, prompts, decodings, name=target, rules=("score", "validate_score")
         )
-        shown = (target, scored, tasks, problems, broken, prompts, decodings, run.provenance(*common, *own))
-        self.last = ReportStage(self, render, *shown, target=target, files=FILES[target])
+        shown = (target, scored, tasks, problems, broken, prompts, decodings)
+        self.last = ReportStage(
+            self, render, *shown, provenance=run.provenance(*common, *own), target=target, files=FILES[target]
+        )
 
 
 class PromptsPlan(ScoringPlan):

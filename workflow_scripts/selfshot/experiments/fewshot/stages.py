@@ -103,12 +103,13 @@ class FewShotPlan(Plan):
         ablated = Stage(self, ablation, selection, decoding.seed, causes=[tested])  # the paper's order
         if own:  # after `held_out`, which has the same contexts: they take one writer at a time
             further = (self.transfer, tried, official)
-            extra = TrialStage(self, extras, tasks, sets, shown_by, style, testing, *further, after=[tested])
+            extra = TrialStage(self, extras, tasks, sets, shown_by, style, testing, *further, causes=[tested])
         self.last = ReportStage(
             self,
             gathering.render,
             *(problems, broken, showing, tried, self.transfer, tasks, abridged, chosen, generated, evaluated),
-            *(selection, ablated, traces, shown_by, tested, extra, provenance),
+            *(selection, ablated, traces, shown_by, tested, extra),
+            provenance=provenance,
             target="extended" if own else "default",
             files=gathering.EXTENDED_FILES if own else gathering.DEFAULT_FILES,
         )

@@ -91,7 +91,8 @@ class ImprovePlan(Plan):
             self,
             render,
             *(problems, tasks, model, settings.export_test, prompt, recipes, found, entrants),
-            *(piloted, finished, tested, race, origin, provenance),
+            *(piloted, finished, tested, race, origin),
+            provenance=provenance,
             target="improve",
             files=FILES,
         )

@@ -95,21 +95,19 @@ class LearnPlan(Plan):
             sets.append(Stage(self, build_set, *given_set, name="learn_set"))
             if base:
                 taught = (base, tuning, decoding.seed, tasks, searcher, earlier, sets[-1])
-                trainings.append(
-                    self._on(base, Stage(self, train, *taught, name="learn_train", files=[DONE]))
-                )
+                trainings.append(Stage(self, train, *taught, model=base, name="learn_train", files=[DONE]))
                 model = Trained(trainings[-1], WEIGHTS, base)
                 history.append(validated(model, trainings[-1]))
 
         models: list[Model] = [base or run.backend]
         exported = None
         if base:
-            exported = self._on(
-                base, Stage(self, export, base, trainings, history, name="learn_export", files=[DONE])
+            exported = Stage(
+                self, export, base, trainings, history, model=base, name="learn_export", files=[DONE]
             )
             models.append(Trained(exported, "model", base))
         tests = [
-            TrialStage(self, test, tasks, recipes, model=each, name="learn_test", after=sets[:1])
+            TrialStage(self, test, tasks, recipes, model=each, name="learn_test", causes=sets[:1])
             for each in models
         ]
         second, seconds = None, []
@@ -134,7 +132,7 @@ class LearnPlan(Plan):
             self,
             render,
             *(problems, tasks, models[0], recipes, searches, sets, history, exported, tests, second, seconds),
-            provenance,
+            provenance=provenance,
             target="learn",
             files=FILES,
         )
@@ -161,11 +159,6 @@ class LearnPlan(Plan):
             self.weights.fetch()
             if not self.run.allowance.cluster_jobs:  # there the job asks for it
                 self.tuning.require_means(self.weights.settings)
-
-    @staticmethod
-    def _on(model: Backend, stage: Stage) -> Stage:
-        stage.model = model
-        return stage
 
     @property
     def threads(self) -> int:
