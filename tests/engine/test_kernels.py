@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from selfshot.models.local import kernels, layers
+from selfshot.models.local import kernels, layers, logits
 from selfshot.models.local.kernels import SparseAttention
 from selfshot.models.local.products import Product
 
@@ -56,7 +56,12 @@ def test_a_rows_product_depends_on_neither_its_batch_nor_the_threads(quantised, 
 
 @pytest.mark.parametrize(
     ("kv_heads", "group", "dim", "dtype"),
-    [(3, 3, 64, torch.bfloat16), (1, 7, 80, torch.float32), (2, 1, 6, torch.float32)],
+    [
+        (3, 3, 64, torch.bfloat16),
+        (1, 7, 80, torch.float32),
+        (2, 1, 6, torch.float32),
+        (1, 2, 5, torch.bfloat16),
+    ],
 )
 def test_attention_along_paths_is_torchs(kv_heads, group, dim, dtype):
     torch.manual_seed(0)
@@ -69,14 +74,24 @@ def test_attention_along_paths_is_torchs(kv_heads, group, dim, dtype):
         torch.testing.assert_close(found, expected[:, 0].to(dtype))
 
 
-def test_attention_does_not_depend_on_the_threads(threads):
+def test_a_rows_attention_depends_on_neither_its_batch_nor_the_threads(threads):
     torch.manual_seed(0)
     cache, queries = torch.randn(50, 2, 2, 6), torch.randn(9, 2, 6)
-    attend = SparseAttention([np.arange(row, 50) for row in range(9)])
+    paths = [np.r_[:shared, 50 - own : 50] for shared in (21, 0, 16) for own in (1, 16, 3)]
     threads(1)
-    alone = attend(queries, cache)
+    alone = torch.cat(
+        [SparseAttention([path])(q[None], cache) for path, q in zip(paths, queries, strict=True)]
+    )
+    assert torch.equal(SparseAttention(paths)(queries, cache), alone)
     threads(2)
-    torch.testing.assert_close(attend(queries, cache), alone)
+    torch.testing.assert_close(SparseAttention(paths)(queries, cache), alone)
+    torch.testing.assert_close(SparseAttention(paths[:1])(queries[:1], cache), alone[:1])
+
+
+def test_gating_is_torchs_far_from_zero_too():
+    gates, out = torch.linspace(-200, 200, 4001)[None], torch.empty(1, 4001)
+    kernels.gate(torch.cat([gates, torch.full_like(gates, 3)], 1).numpy(), out.numpy())
+    torch.testing.assert_close(out, torch.nn.functional.silu(gates) * 3, atol=1e-30, rtol=1e-5)
 
 
 def test_a_kernel_with_no_folder_for_its_cache_still_runs(monkeypatch):
@@ -100,6 +115,33 @@ def test_the_highest_logits_are_computed_again_and_the_rest_kept(dtype, vocabula
     hidden, weight = torch.randn(3, 21), torch.randn(vocabulary, 21).to(dtype)
     exact = hidden @ weight.float().T
     rounded, out = (exact + 0.5).round().to(dtype), torch.empty_like(exact)
-    kernels.refine(kernels.array(rounded), hidden.numpy(), kernels.array(weight), 8, out.numpy())
+    logits.refine(kernels.array(rounded), hidden.numpy(), kernels.array(weight), 8, out.numpy())
     is_high = rounded >= rounded.topk(min(8, vocabulary)).values[:, -1:]
     torch.testing.assert_close(out, torch.where(is_high, exact, rounded.float()))
+
+
+@pytest.mark.parametrize("vocabulary", [1, 5, 128, 50_257])
+def test_log_probabilities_are_those_of_float64(vocabulary):
+    torch.manual_seed(0)
+    given = torch.randn(3, vocabulary) * 5 + torch.tensor([[0], [-300], [300]])
+    given[0, 1::3] = -torch.inf
+    torch.testing.assert_close(logits.log_softmax(given.clone()), given.double().log_softmax(-1).float())
+
+
+@pytest.mark.parametrize("fault", [torch.inf, torch.nan])
+def test_one_logit_that_overflowed_spoils_its_whole_row_and_no_other(fault):
+    given = torch.zeros(36, 35).fill_diagonal_(fault)
+    spoilt = logits.log_softmax(given).isnan()
+    assert spoilt[:35].all() and not spoilt[35].any()
+    assert logits.largest(given, 4)[1].max() < 35
+
+
+@pytest.mark.parametrize("vocabulary", [5, 130, 50_257])
+def test_the_largest_scores_are_those_of_a_stable_sort(vocabulary):
+    torch.manual_seed(0)
+    scores = torch.randn(4, vocabulary)
+    scores[1], scores[2, 3:], scores[3] = scores[1].round(), -torch.inf, torch.arange(vocabulary)
+    expected, order = (part[:, :16] for part in scores.sort(descending=True, stable=True))
+    values, places = logits.largest(scores, 16)
+    assert torch.equal(values, expected)
+    assert torch.equal(places[values.isfinite()], order[values.isfinite()])

@@ -13,21 +13,40 @@ import torch
 from torch import Tensor
 
 from selfshot.files import digest
-from selfshot.models.local import simd
-from selfshot.models.local.simd import CACHE_LINE, KEYS, address, dots, keep, mix, narrow, prefetch, widen
+from selfshot.models.local import simd, vectors
+from selfshot.models.local.simd import (
+    CACHE_LINE,
+    KEYS,
+    LANES,
+    address,
+    dots,
+    exp,
+    exponentiate,
+    highest,
+    interleaved,
+    keep,
+    mix,
+    narrow,
+    prefetch,
+    widen,
+)
 from selfshot.models.local.slots import Path
 
-LOOKAHEAD = 8  # keys; a path's slots are scattered, so the hardware cannot guess the next
-BLOCK = 64  # logits that share a maximum
+LOOKAHEAD = 8  # slots; a path's slots are scattered, so the hardware cannot guess the next
+VALUES = 16  # mixed between one prefetch and the next
+LOWEST = np.float32(-3e38)
 
 prange: Any = numba.prange
-_SOURCES = [pathlib.Path(path).read_text(encoding="utf-8") for path in (__file__, simd.__file__)]
+_SOURCES = [
+    pathlib.Path(path).read_text(encoding="utf-8") for path in (__file__, simd.__file__, vectors.__file__)
+]
 
 
-def compiled(function: Any, *, threaded: bool = False) -> Callable[..., Any]:
+def compiled(function: Any, *, threaded: bool = False, finite: bool = True) -> Callable[..., Any]:
     """Compile a function on first use. If `threaded`, its `prange` takes as many threads as torch has.
 
     One thread, which most jobs have, gets a plain version, since that compiles several times sooner.
+    With `finite`, the compiler may take every number to be so, and reorder arithmetic.
     """
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
 
@@ -37,7 +56,7 @@ def compiled(function: Any, *, threaded: bool = False) -> Callable[..., Any]:
         # versions that it keeps under one name.
         twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         twin.__qualname__ += digest(_SOURCES, simd.TARGET, closure, str(kinds), parallel)
-        kernel: Any = numba.njit(fastmath=True, error_model="numpy", parallel=parallel)(twin)
+        kernel: Any = numba.njit(fastmath=finite, error_model="numpy", parallel=parallel)(twin)
         with suppress(RuntimeError):  # there is no folder to write to
             kernel.enable_caching()
         return kernel
@@ -61,71 +80,92 @@ def array(tensor: Tensor) -> Any:
 
 
 @numba.njit(inline="always")
-def _exp(x: Any) -> Any:
-    """exp(x) for x <= 0 to float32's precision, in a form that vectorises: 2^n times a Taylor series."""
-    f = np.float32
-    x = max(x, f(-80))
-    n = np.rint(x * f(1.442695041))
-    r = x - n * f(0.693147181)
-    tail = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
-    series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * tail)))
-    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
-
-
-@numba.njit(inline="always")
-def _softmax(scores: Any) -> None:
-    top = scores[0]
-    for i in range(len(scores)):
-        top = scores[i] if scores[i] > top else top
-    total = np.float32(0)
-    for i in range(len(scores)):
-        scores[i] = _exp(scores[i] - top)
-        total += scores[i]
-    for i in range(len(scores)):
-        scores[i] /= total
+def _fetch(path: Any, first: int, last: int, offset: int, size: int) -> None:
+    for step in range(first, last):
+        for line in range(0, size, CACHE_LINE):
+            prefetch(path[np.uint64(step)] + offset + line)
 
 
 @functools.cache
 def attention(kv_heads: int, group: int, dim: int, size: int) -> Callable[..., None]:
     """Attention over each row's own path, read in place: a dense kernel would mostly gather and mask.
 
+    The slots that a row shares with the one before, its prompt's above all, are still in the processor's
+    cache. The rest are fetched at an even pace meanwhile. A row's result does not depend on the others.
+
     It is compiled per shape: `group` query heads to a key head, `size` bytes to a cached number.
     """
-    heads, half = kv_heads * group, kv_heads * dim * size
+    heads, piece, parts = kv_heads * group, dim * size, interleaved(dim, size)
+    half, run = kv_heads * piece, dim // parts
 
     @threaded
-    def attend(queries: Any, cache: int, slots: Any, ends: Any, cap: float, out: Any) -> None:
-        # queries (scaled), out: [rows, heads, dim], float32
+    def attend(queries: Any, cache: int, slots: Any, ends: Any, cap: float, shares: Any, out: Any) -> None:
+        # queries (scaled, float32), out: [rows, heads, dim]
         # cache: the address of [capacity, 2, kv_heads, dim], keys and then values
-        # slots[ends[row] : ends[row + 1]] is the row's path
-        for row in prange(len(queries)):
-            length = ends[row + 1] - ends[row]
-            path = np.empty(length + KEYS + LOOKAHEAD, np.int64)  # its last address fills the rest
-            for step in range(len(path)):
-                path[step] = cache + slots[ends[row] + min(step, length - 1)] * 2 * half
-            weights = np.empty((heads, length + KEYS), np.float32)
-            query, result, stride = address(queries[row]), address(out[row]), 4 * (length + KEYS)
-            for step in range(0, length, KEYS):
-                for kv in range(kv_heads):
-                    for key in range(KEYS):
-                        ahead = path[step + key + LOOKAHEAD] + kv * dim * size
-                        for offset in range(0, dim * size, CACHE_LINE):
-                            prefetch(ahead + offset)
-                            prefetch(ahead + offset + half)
-                    scores, own = (
-                        address(weights) + kv * group * stride + 4 * step,
-                        query + kv * group * dim * 4,
-                    )
-                    dots(scores, stride, own, address(path) + 8 * step, kv * dim * size, group, dim, size)
-            for head in range(heads):
-                if cap:
-                    for step in range(length):
-                        weights[head, step] = np.tanh(weights[head, step] / cap) * cap
-                _softmax(weights[head, :length])
-            for kv in range(kv_heads):
-                own, factors = result + kv * group * dim * 4, address(weights) + kv * group * stride
-                mix(own, factors, stride, address(path), length, half + kv * dim * size, group, dim, size)
-            keep((path, weights))
+        # slots[ends[row] : ends[row + 1]] is the row's path; a thread takes shares[n] : shares[n + 1]
+        room = 0
+        for row in range(len(queries)):
+            room = max(room, ends[row + 1] - ends[row] + LANES)
+        for share in prange(len(shares) - 1):
+            path, weights = np.empty(room, np.int64), np.empty((heads, room), np.float32)
+            asked, mixed = np.empty((heads, dim), np.float32), np.empty((heads, dim), np.float32)
+            totals, stride, before = np.empty(heads, np.float32), 4 * room, 0
+            for row in range(shares[share], shares[share + 1]):
+                own = slots[ends[row] : ends[row + 1]]
+                length, shared = len(own), 0
+                for step in range(length):
+                    place = cache + own[step] * 2 * half
+                    shared += (step < before) & (place == path[step])
+                    path[step] = place
+                for step in range(length, length + KEYS):
+                    path[step] = path[length - 1]
+                before, pace = length, (length - shared) / length
+                for head in range(heads):
+                    for i in range(run):
+                        for part in range(parts):
+                            asked[head, part * run + i] = queries[row, head, i * parts + part]
+                            mixed[head, part * run + i] = 0
+
+                fetched = shared
+                for step in range(0, length, KEYS):
+                    due = min(shared + LOOKAHEAD + int((step + KEYS) * pace), length)
+                    for kv in range(kv_heads):
+                        _fetch(path, fetched, due, kv * piece, piece)
+                        scores = address(weights) + kv * group * stride + 4 * step
+                        query, keys = address(asked) + kv * group * dim * 4, address(path) + 8 * step
+                        dots(scores, stride, query, keys, kv * piece, group, dim, size)
+                    fetched = due
+
+                filled = -(-length // LANES)
+                for head in range(heads):
+                    if cap:
+                        for step in range(length):
+                            weights[head, step] = np.tanh(weights[head, step] / cap) * cap
+                    for step in range(length, filled * LANES):
+                        weights[head, step] = LOWEST
+                for head in range(heads):  # in two loops, so that the processor overlaps the heads
+                    totals[head] = highest(address(weights) + head * stride, filled)
+                for head in range(heads):
+                    scores = address(weights) + head * stride
+                    totals[head] = exponentiate(scores, scores, filled, totals[head])
+
+                fetched = shared
+                for step in range(0, length, VALUES):
+                    due = min(shared + LOOKAHEAD + int((step + VALUES) * pace), length)
+                    values, count = address(path) + 8 * step, min(VALUES, length - step)
+                    for kv in range(kv_heads):
+                        _fetch(path, fetched, due, half + kv * piece, piece)
+                        factors = address(weights) + kv * group * stride + 4 * step
+                        sums = address(mixed) + kv * group * dim * 4
+                        mix(sums, factors, stride, values, count, half + kv * piece, group, dim, size)
+                    fetched = due
+
+                for head in range(heads):
+                    for i in range(run):
+                        for part in range(parts):
+                            mean = mixed[head, part * run + i] / totals[head]
+                            out[row, head, i * parts + part] = narrow(mean, out)
+            keep((path, weights, asked, mixed))
 
     return attend
 
@@ -136,15 +176,17 @@ class SparseAttention:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._slots = np.concatenate(paths)
         self._ends = np.cumsum([0, *map(len, paths)])
+        threads = torch.get_num_threads()  # each takes rows in a run, with equally many slots
+        self._shares = np.searchsorted(self._ends, np.arange(threads + 1) * self._ends[-1] // threads)
 
     def __call__(self, scaled: Tensor, cache: Tensor, cap: float | None = None) -> Tensor:
         """`scaled` is the queries times the scale: [rows, heads, dim], float32. `cap` bounds the scores."""
         _, heads, dim = scaled.shape
-        kv_heads = cache.shape[2]
-        out = torch.empty_like(scaled)
+        kv_heads, paths = cache.shape[2], (self._slots, self._ends)
+        out = cache.new_empty(scaled.shape)
         attend = attention(kv_heads, heads // kv_heads, dim, cache.element_size())
-        attend(scaled.numpy(), cache.data_ptr(), self._slots, self._ends, cap or 0.0, out.numpy())
-        return out.to(cache.dtype)
+        attend(scaled.numpy(), cache.data_ptr(), *paths, cap or 0.0, self._shares, array(out))
+        return out
 
 
 @compiled
@@ -192,44 +234,12 @@ def rotate_and_store(projected: Any, cos: Any, sin: Any, own: Any, cache: Any, q
 def gate(projected: Any, out: Any) -> None:
     """out = SiLU(first half) * second half."""
     width = out.shape[1]
+    small = np.empty(width, np.float32)
     for row in range(len(out)):
         gates, ups, result = projected[row], projected[row, width:], out[row]
+        for i in range(width):  # one loop would be a chain too long for the processor to overlap
+            small[i] = exp(-abs(widen(gates[i])))
         for i in range(width):
             x = widen(gates[i])
-            small = _exp(-abs(x))
-            result[i] = narrow(
-                x * (np.float32(1) if x > 0 else small) / (np.float32(1) + small) * widen(ups[i]), out
-            )
-
-
-@threaded
-def refine(rounded: Any, hidden: Any, weight: Any, count: int, out: Any) -> None:
-    """out = rounded, with each row's `count` highest, and their equals, computed again from `hidden`."""
-    for row in prange(len(rounded)):
-        given, result, inputs = rounded[row], out[row], hidden[row]
-        for i in range(len(result)):
-            result[i] = widen(given[i])
-        tops = np.empty((len(result) + BLOCK - 1) // BLOCK, np.float32)
-        for block in range(len(tops)):
-            part = result[block * BLOCK : (block + 1) * BLOCK]
-            top = part[0]
-            for i in range(len(part)):
-                top = part[i] if part[i] > top else top
-            tops[block] = top
-        best, least = np.empty(count, np.float32), np.float32(-3e38)  # the highest so far, descending
-        best[:] = least
-        for block in range(len(tops)):
-            for value in result[block * BLOCK : (block + (tops[block] > least)) * BLOCK]:
-                if value > least:
-                    place = count - 1
-                    while place and best[place - 1] < value:
-                        best[place], place = best[place - 1], place - 1
-                    best[place] = value
-                    least = best[count - 1]
-        for block in range(len(tops)):
-            for token in range(block * BLOCK, min((block + (tops[block] >= least)) * BLOCK, len(result))):
-                if result[token] >= least:
-                    own, total = weight[token], np.float32(0)
-                    for i in range(len(inputs)):
-                        total += widen(own[i]) * inputs[i]
-                    result[token] = total
+            share = (np.float32(1) if x > 0 else small[i]) / (np.float32(1) + small[i])
+            result[i] = narrow(x * share * widen(ups[i]), out)

@@ -98,7 +98,8 @@ def _float32(rounded: Linear, weight: Tensor, bias: Tensor | None) -> Linear:
 
 def _float32_compiled(rounded: Linear, weight: Tensor) -> Linear:
     """The same in one pass over each row, while it is in the processor's cache."""
-    from selfshot.models.local.kernels import array, refine  # numba is slow to import
+    from selfshot.models.local.kernels import array  # numba is slow to import
+    from selfshot.models.local.logits import refine
 
     weights = array(weight.detach())
 

@@ -3,15 +3,16 @@
 NumPy has no bfloat16, so such numbers come as int16: the upper half of a float32.
 """
 
+import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numba.extending
 from llvmlite import ir
-from numba.core import cgutils
 from numba.core.registry import cpu_target
+
+from selfshot.models.local.vectors import BYTE, FLOAT, HALF, LONG, WORD, Vectors
 
 intrinsic: Any = numba.extending.intrinsic  # its stubs do not drop the first argument, as it does
 
@@ -24,69 +25,6 @@ TILE_ROWS = 6
 TILE_COLUMNS = SUMS // TILE_ROWS * LANES
 KEYS = 4  # scored at once
 CACHE_LINE = 64  # bytes
-
-FAST = ("fast",)
-FLOAT, POINTER = ir.FloatType(), ir.PointerType()
-BYTE, HALF, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-
-
-class _Vectors:
-    """Writes LLVM's instructions. An address is an integer, and so is an offset in bytes."""
-
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
-
-    def step(self, address: Any, count: Any, size: Any = 1) -> Any:
-        count, size = (LONG(n) if isinstance(n, int) else n for n in (count, size))
-        return self.builder.add(address, self.builder.mul(count, size))
-
-    def load(self, address: Any, kind: Any, count: int = 0) -> Any:
-        pointer = self.builder.inttoptr(address, POINTER)
-        return self.builder.load(pointer, typ=ir.VectorType(kind, count) if count else kind, align=1)
-
-    def store(self, address: Any, vector: Any) -> None:
-        self.builder.store(vector, self.builder.inttoptr(address, POINTER), align=4)
-
-    def floats(self, address: Any, count: int, size: int = 4) -> Any:
-        """A vector of float32, from items of `size` bytes."""
-        if size == 4:
-            return self.load(address, FLOAT, count)
-        words = ir.VectorType(WORD, count)
-        wide = self.builder.zext(self.load(address, HALF, count), words)
-        return self.builder.bitcast(self.builder.shl(wide, words([16] * count)), ir.VectorType(FLOAT, count))
-
-    def pick(self, places: Any, first: Any, second: Any = None) -> Any:
-        order = ir.VectorType(WORD, len(places))(list(places))
-        return self.builder.shuffle_vector(first, first if second is None else second, order)
-
-    def repeat(self, address: Any, kind: Any, count: int) -> Any:
-        one = self.builder.insert_element(ir.VectorType(kind, 1)(None), self.load(address, kind), WORD(0))
-        return self.pick([0] * count, one)
-
-    def add(self, first: Any, second: Any) -> Any:
-        if first.type.element == FLOAT:
-            return self.builder.fadd(first, second, flags=FAST)
-        return self.builder.add(first, second)
-
-    def multiply(self, first: Any, second: Any) -> Any:
-        return self.builder.fmul(first, second, flags=FAST)
-
-    def add_pairs(self, first: Any, second: Any = None) -> Any:
-        count = first.type.count * (1 if second is None else 2)
-        return self.add(*(self.pick(range(start, count, 2), first, second) for start in (0, 1)))
-
-    def sums(self, steps: Any, kind: Any, count: int, terms: Callable[[Any], list[Any]]) -> list[Any]:
-        """Add up, in registers, the `count` vectors that `terms` gives for each step."""
-        totals = [cgutils.alloca_once_value(self.builder, kind(None)) for _ in range(count)]
-        with cgutils.for_range(self.builder, steps) as loop:
-            for total, term in zip(totals, terms(loop.index), strict=True):
-                self.builder.store(self.add(self.builder.load(total), term), total)
-        return [self.builder.load(total) for total in totals]
-
-    def prefetch(self, address: Any, locality: int) -> None:
-        arguments = [self.builder.inttoptr(address, POINTER), WORD(0), WORD(locality), WORD(1)]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        self.builder.call(self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), arguments)
 
 
 @intrinsic
@@ -110,9 +48,37 @@ def keep(_: Any, arrays: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, place: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _Vectors(builder).prefetch(values[0], locality=3)
+        Vectors(builder).prefetch(values[0], locality=3)
 
     return numba.void(numba.int64), build
+
+
+def interleaved(dim: int, size: int) -> int:
+    """How many of a head's numbers are read as one word. Two bfloat16 part with one operation each.
+
+    `dots` and `mix` then hold a head in float32 as its even numbers followed by its odd ones.
+    """
+    return 2 if size == 2 and dim % 2 == 0 else 1
+
+
+class _Head:
+    """A cached key or value as vectors of float32, in the order that `interleaved` gives."""
+
+    def __init__(self, dim: int, size: int) -> None:
+        self._size, self.parts = size, interleaved(dim, size)
+        self.width = math.gcd(dim // self.parts, LANES)
+        self.vectors = dim // self.parts // self.width  # in a part
+
+    def read(self, v: Vectors, address: Any, part: int, vector: Any) -> Any:
+        place = v.step(address, vector, self.width * self.parts * self._size)
+        if self.parts == 1:
+            return v.floats(place, self.width, self._size)
+        return v.half(v.load(place, WORD, self.width), part)
+
+    def place(self, v: Vectors, address: Any, head: int, part: int, vector: Any) -> Any:
+        """Where that vector lies among heads in float32."""
+        before = (head * self.parts + part) * self.vectors
+        return v.step(v.step(address, vector, 4 * self.width), before, 4 * self.width)
 
 
 @intrinsic(prefer_literal=True)
@@ -120,29 +86,23 @@ def dots(
     _: Any, out: Any, stride: Any, queries: Any, path: Any, offset: Any, group: Any, dim: Any, size: Any
 ) -> Any:
     """Score `group` query heads against the `KEYS` keys at `path[i] + offset`, each into a row of `out`."""
-    heads, length, item = group.literal_value, dim.literal_value, size.literal_value
-    width = math.gcd(length, LANES)
+    heads, key = range(group.literal_value), _Head(dim.literal_value, size.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        v = _Vectors(builder)
+        v = Vectors(builder)
         out, stride, queries, path, offset = values[:5]
         keys = [v.step(v.load(v.step(path, i, 8), LONG), offset) for i in range(KEYS)]
 
-        def terms(step: Any) -> list[Any]:
-            first = v.step(queries, step, 4 * width)
-            asked = [v.floats(v.step(first, head, 4 * length), width) for head in range(heads)]
-            parts = (v.floats(v.step(key, step, item * width), width, item) for key in keys)
-            return [v.multiply(query, part) for part in parts for query in asked]
+        def terms(part: int, step: Any) -> list[Any]:
+            asked = [v.floats(key.place(v, queries, head, part, step), key.width) for head in heads]
+            numbers = (key.read(v, address, part, step) for address in keys)
+            return [v.multiply(query, number) for number in numbers for query in asked]
 
-        totals = v.sums(LONG(length // width), ir.VectorType(FLOAT, width), KEYS * heads, terms)
-        for head in range(heads):
-            own = totals[head::heads]
-            while (count := own[0].type.count) > KEYS:
-                own = [v.add(v.pick(range(count // 2), x), v.pick(range(count // 2, count), x)) for x in own]
-            while own[0].type.count < KEYS:
-                count = own[0].type.count
-                own = [v.pick(range(2 * count), x, x.type(None)) for x in own]
-            v.store(v.step(out, head, stride), v.add_pairs(v.add_pairs(*own[:2]), v.add_pairs(*own[2:])))
+        totals = [ir.VectorType(FLOAT, key.width)(None)] * KEYS * len(heads)
+        for part in range(key.parts):
+            totals = v.sums(LONG(key.vectors), totals, functools.partial(terms, part))
+        for head in heads:
+            v.store(v.step(out, head, stride), v.four_sums(totals[head :: len(heads)]))
 
     return numba.void(*[numba.int64] * 5, group, dim, size), build
 
@@ -160,35 +120,78 @@ def mix(
     dim: Any,
     size: Any,
 ) -> Any:
-    """Write `group` heads to `out`: sums of the values at `path[i] + offset`, each by a row of `weights`."""
-    heads, length, item = group.literal_value, dim.literal_value, size.literal_value
-    width = math.gcd(length, LANES)
-    stretch = max(SUMS // heads, 1) * width
+    """Add to `group` heads at `out` the values at `path[i] + offset`, each head by a row of `weights`."""
+    heads, value = range(group.literal_value), _Head(dim.literal_value, size.literal_value)
+    vectors = [(part, vector) for part in range(value.parts) for vector in range(value.vectors)]
+    stretch = max(SUMS // len(heads), 1)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        v = _Vectors(builder)
+        v = Vectors(builder)
         out, weights, stride, path, steps, offset = values[:6]
 
-        def write(columns: range) -> None:
-            def terms(step: Any) -> list[Any]:
-                value = v.step(v.load(v.step(path, step, 8), LONG), offset)
-                first = v.step(weights, step, 4)
-                factors = [v.repeat(v.step(first, head, stride), FLOAT, width) for head in range(heads)]
-                parts = (v.floats(v.step(value, column, item), width, item) for column in columns)
-                return [v.multiply(factor, part) for part in parts for factor in factors]
+        def terms(columns: list[tuple[int, int]], step: Any) -> list[Any]:
+            address = v.step(v.load(v.step(path, step, 8), LONG), offset)
+            first = v.step(weights, step, 4)
+            factors = [v.repeat(v.step(first, head, stride), FLOAT, value.width) for head in heads]
+            numbers = (value.read(v, address, *column) for column in columns)
+            return [v.multiply(factor, number) for number in numbers for factor in factors]
 
-            places = [head * length + column for column in columns for head in range(heads)]
-            totals = v.sums(steps, ir.VectorType(FLOAT, width), len(places), terms)
+        for start in range(0, len(vectors), stretch):
+            columns = vectors[start : start + stretch]
+            places = [value.place(v, out, head, *column) for column in columns for head in heads]
+            before = [v.floats(place, value.width) for place in places]
+            totals = v.sums(steps, before, functools.partial(terms, columns))
             for place, total in zip(places, totals, strict=True):
-                v.store(v.step(out, place, 4), total)
-
-        for start in range(0, length, stretch):
-            write(range(start, min(start + stretch, length), width))
+                v.store(place, total)
 
     return numba.void(*[numba.int64] * 6, group, dim, size), build
 
 
-def _weights(v: _Vectors, line: Any, kind: Any) -> list[Any]:
+@intrinsic
+def exp(_: Any, number: Any) -> Any:
+    """For a number <= 0, in a form that vectorises."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return Vectors(builder).exp(values[0])
+
+    return numba.float32(numba.float32), build
+
+
+@intrinsic
+def highest(_: Any, numbers: Any, vectors: Any) -> Any:
+    """The highest float32 in so many vectors of `LANES`, one at least."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        v = Vectors(builder)
+        numbers, vectors = values
+
+        def terms(step: Any) -> list[Any]:
+            return [v.floats(v.step(numbers, step, 4 * LANES), LANES)]
+
+        return v.fold(*v.sums(vectors, terms(0), terms, v.higher), v.higher)
+
+    return numba.float32(numba.int64, numba.int64), build
+
+
+@intrinsic
+def exponentiate(_: Any, out: Any, numbers: Any, vectors: Any, top: Any) -> Any:
+    """Write exp(x - top) to `out` for each x in so many vectors of `LANES`, and return their sum."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        v = Vectors(builder)
+        out, numbers, vectors, top = values
+
+        def terms(step: Any) -> list[Any]:
+            given = v.floats(v.step(numbers, step, 4 * LANES), LANES)
+            v.store(v.step(out, step, 4 * LANES), power := v.exp(v.subtract(given, v.spread(top, LANES))))
+            return [power]
+
+        return v.fold(*v.sums(vectors, [ir.VectorType(FLOAT, LANES)(None)], terms), v.add)
+
+    return numba.float32(*[numba.int64] * 3, numba.float32), build
+
+
+def _weights(v: Vectors, line: Any, kind: Any) -> list[Any]:
     """One line of a panel, in the layout that `products` gives each `kind` of item."""
     vectors = range(TILE_COLUMNS // LANES)
     if kind == numba.float32:
@@ -196,11 +199,8 @@ def _weights(v: _Vectors, line: Any, kind: Any) -> list[Any]:
     if kind == numba.int8:
         pairs = [v.load(v.step(line, i, 2 * LANES), BYTE, 2 * LANES) for i in vectors]
         return [v.builder.sext(pair, ir.VectorType(WORD, 2 * LANES)) for pair in pairs]
-    words, halves = ir.VectorType(WORD, LANES), []
-    for i in vectors[::2]:
-        both = v.load(v.step(line, i, 2 * LANES), WORD, LANES)
-        halves += [v.builder.shl(both, words([16] * LANES)), v.builder.and_(both, words([-65536] * LANES))]
-    return [v.builder.bitcast(half, ir.VectorType(FLOAT, LANES)) for half in halves]
+    pairs = [v.load(v.step(line, i, 2 * LANES), WORD, LANES) for i in vectors[::2]]
+    return [v.half(pair, upper) for pair in pairs for upper in (0, 1)]
 
 
 @intrinsic
@@ -214,7 +214,7 @@ def tile(_: Any, out: Any, stride: Any, inputs: Any, rows: Any, panel: Any) -> A
     vectors = TILE_COLUMNS // LANES
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        v = _Vectors(builder)
+        v = Vectors(builder)
         out, stride, inputs, rows = values[:4]
         array = context.make_array(panel)(context, builder, values[4])
         start, lines = builder.ptrtoint(array.data, LONG), builder.extract_value(array.shape, 0)
@@ -237,7 +237,9 @@ def tile(_: Any, out: Any, stride: Any, inputs: Any, rows: Any, panel: Any) -> A
                     term for row in range(count) for term in times(v.step(first, lines, 4 * row), weights)
                 ]
 
-            totals = v.sums(lines, ir.VectorType(WORD if whole else FLOAT, LANES), count * vectors, terms)
+            totals = v.sums(
+                lines, [ir.VectorType(WORD if whole else FLOAT, LANES)(None)] * count * vectors, terms
+            )
             for index, total in enumerate(totals):
                 place = v.step(v.step(out, index // vectors, stride), index % vectors, 4 * LANES)
                 v.store(place, builder.sitofp(total, ir.VectorType(FLOAT, LANES)) if whole else total)
