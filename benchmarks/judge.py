@@ -6,6 +6,7 @@ python benchmarks/judge.py references PATH...    how many reference solutions pa
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import selfshot
 from selfshot.judge import Judge, JudgeSettings
 from selfshot.problems import ProblemSettings, load_problems
 
@@ -59,8 +61,9 @@ def speed(folder, options):
         ),
     )
     count = options.copies * len(problems)
+    compileall.compile_dir(selfshot.__path__[0], quiet=2)  # as pip has done for human-eval
     commands = {
-        "selfshot": [*JUDGE, samples, "--workers", str(options.workers)],
+        "selfshot": [*JUDGE, samples, *(["--workers", options.workers] if options.workers else [])],
         "human-eval": [sys.executable, "-c", PEER, samples, str(max(4, CORES))],  # 4 is its default
     }
     rates, costs, verdicts = {}, {}, {}
@@ -73,7 +76,9 @@ def speed(folder, options):
         verdicts[name] = [json.loads(line)["passed"] for line in lines]
         print(f"{name:10} {rates[name]:9.1f} {costs[name]:12.1f} {sum(verdicts[name]):7}")
     if verdicts["selfshot"] != verdicts["human-eval"]:
-        sys.exit("The verdicts differ.")
+        sys.exit(
+            "The verdicts differ. On a busy machine, human-eval's wall-clock limit fails right programs."
+        )
     by_wall, by_cpu = rates["selfshot"] / rates["human-eval"], costs["human-eval"] / costs["selfshot"]
     print(f"{'ratio':10} {by_wall:9.1f} {by_cpu:12.1f}")
 
@@ -104,7 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("what", nargs="?", default="speed", choices=["speed", "memory", "references"])
     parser.add_argument("paths", nargs="*", default=["humaneval"])
     parser.add_argument("--copies", type=int, default=10, help="speed: samples for each problem")
-    parser.add_argument("--workers", type=int, default=CORES, help="speed: selfshot's programs at a time")
+    parser.add_argument("--workers", help="speed: selfshot's programs at a time, if not its default")
     parser.add_argument("--distinct", type=float, default=1.0, help="memory: the share of distinct programs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -13,7 +13,6 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import msgspec
-import yaml
 
 from selfshot.errors import SelfshotError
 
@@ -208,6 +207,8 @@ def _untyped(value: Any) -> Any:
 
 
 def _as_yaml(text: str) -> Any:
+    import yaml  # slow to import
+
     try:
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError):

@@ -3,14 +3,13 @@
 import argparse
 import json
 import logging
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import tee
 from pathlib import Path
 from statistics import fmean
-
-from tqdm import tqdm
 
 from selfshot.cli.flags import add_flags
 from selfshot.errors import SelfshotError
@@ -46,7 +45,7 @@ def main(arguments: Sequence[str]) -> None:
     with ExitStack() as stack:
         file = out and stack.enter_context(spooled(out))
         judge = stack.enter_context(Judge(settings, options.workers, options.cache))
-        for submission, verdict in tqdm(_judged(judge, submissions), total=total, disable=None, leave=False):
+        for submission, verdict in _with_bar(_judged(judge, submissions), total):
             if isinstance(verdict, Unusable):
                 unjudged[submission.problem.task_id] = verdict
                 continue
@@ -55,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
                 file.write(_line(submission, verdict).encode())
             if options.references and not verdict.passed:
                 cause = f" ({verdict.detail.splitlines()[0]!r})" if verdict.detail else ""
-                tqdm.write(f"{submission.problem.task_id}: {verdict.result}{cause}")
+                _print_above_bar(f"{submission.problem.task_id}: {verdict.result}{cause}")
         if not tally.samples:
             raise SelfshotError(f"{unusable_tests(unjudged)}: {_REMEDY}.")
     print(*tally.summary(len(problems), options.k), sep="\n")
@@ -70,12 +69,12 @@ def _parser() -> argparse.ArgumentParser:
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("samples", nargs="?", type=Path, help="lines of task_id and completion, or solution")
     what.add_argument("--references", action="store_true", help="judge each problem's own solution")
-    cores = usable_cores()
+    workers = usable_cores() + 1  # the spare one runs while another's program is being handed over
     add = parser.add_argument
     add_flags(parser, ProblemSettings, "problems", "problem_split", "start_date", "end_date")
     add("--out", type=Path, metavar="FILE", help="where verdicts go (default: SAMPLES_results.jsonl)")
     add("--k", type=_numbers, default=[1, 10, 100], metavar="K,...", help="for pass@k (default: 1,10,100)")
-    add("--workers", type=int, default=cores, metavar="N", help="programs at a time (default: every core)")
+    add("--workers", type=int, default=workers, metavar="N", help="programs at a time (default: cores + 1)")
     add("--cache", type=Path, metavar="DIR", help="keep verdicts between runs")
     add_flags(parser, JudgeSettings)
     return parser
@@ -106,7 +105,7 @@ def _holds_verdicts(path: Path) -> bool:
 
 def _references(problems: Sequence[Problem], name: str) -> list[Submission]:
     references = [
-        Submission({"task_id": p.task_id, "completion": p.reference}, p, p.program(p.reference))
+        Submission({"task_id": p.task_id, "completion": p.reference}, p, p.reference)
         for p in problems
         if p.reference is not None
     ]
@@ -126,7 +125,23 @@ def _count(path: Path, problems: Sequence[Problem]) -> int:
 
 def _judged(judge: Judge, submissions: Iterable[Submission]) -> Iterator[tuple[Submission, Verdict]]:
     behind, ahead = tee(submissions)
-    return zip(behind, judge.attempts((s.problem, s.program) for s in ahead), strict=True)
+    return zip(behind, judge.attempts((s.problem, s.program()) for s in ahead), strict=True)
+
+
+def _with_bar(
+    judged: Iterable[tuple[Submission, Verdict]], total: int
+) -> Iterable[tuple[Submission, Verdict]]:
+    if not sys.stderr.isatty():
+        return judged
+    from tqdm import tqdm  # slow to import
+
+    return tqdm(judged, total=total, leave=False)
+
+
+def _print_above_bar(line: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(line)
 
 
 def _line(submission: Submission, verdict: Verdict) -> str:

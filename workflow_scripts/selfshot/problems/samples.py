@@ -15,7 +15,11 @@ MAX_LINE_CHARACTERS = 2**26
 class Submission:
     fields: dict[str, Any]  # the line as given
     problem: Problem
-    program: str
+    text: str
+    is_whole: bool = False  # a solution, and not a completion
+
+    def program(self) -> str:
+        return (self.text if self.is_whole else self.problem.program(self.text)).removeprefix("\ufeff")
 
 
 def read_submissions(path: Path, problems: Iterable[Problem]) -> Iterator[Submission]:
@@ -29,5 +33,5 @@ def read_submissions(path: Path, problems: Iterable[Problem]) -> Iterator[Submis
             raise row.error(
                 f'there is no problem "{task_id}"; correct the id, or give its file with --problems'
             )
-        program = row.text("solution") if "solution" in row else problem.program(row.text("completion"))
-        yield Submission(row.fields, problem, program.removeprefix("\ufeff"))
+        is_whole = "solution" in row
+        yield Submission(row.fields, problem, row.text("solution" if is_whole else "completion"), is_whole)
