@@ -177,7 +177,7 @@ def test_the_demonstration_that_helps_is_chosen_and_wins_with_sampling_in_solve_
         main(
             ["solve", str(tmp_path / "new.py"), f"--recipe={folder}/recipe.json", f"--base-url={server.url}"]
         )
-    assert (summary["recipe"], summary["chosen"]["solved"]) == ("shots + sampling at 0.7", 12)
+    assert (summary["recipe"], summary["chosen"]["solved"]) == ("shots + search", 12)
     assert "x + 99" in capsys.readouterr().out
     solved = {each["recipe"]: each["solved"] for each in summary["tables"]["recipes"]}
     assert (solved["shots"], solved["sampling at 0.7"], summary["prompt"]["name"]) == (6, 3, "shots")

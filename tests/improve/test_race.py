@@ -1,25 +1,27 @@
 from statistics import fmean
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selfshot.evaluation.trials import Score
 from selfshot.experiments.improve.figures import curve
 from selfshot.models.backend import Capabilities
-from selfshot.models.requests import Decoding
+from selfshot.models.requests import Cost, Decoding
+from selfshot.models.settings import ModelSettings
+from selfshot.models.tariff import Tariff
 from selfshot.optimizers import race
 from selfshot.optimizers.prompts import FoundPrompts, Prompt
+from selfshot.optimizers.sizing import Priced
 from selfshot.solvers.built_in import built_in_recipes
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe
 
 
-def scores(marks, passes=None):
+def scores(marks, passes=None, costs=None):
     passes = passes or [100] * len(marks)
-    return [
-        Score(str(i), 1, int(m), 1, int(m), 0, p) for i, (m, p) in enumerate(zip(marks, passes, strict=True))
-    ]
+    rows = enumerate(zip(marks, passes, costs or passes, strict=True))
+    return [Priced(str(i), 1, int(m), 1, int(m), 0, p, cost=cost) for i, (m, p, cost) in rows]
 
 
 def standings(**marks):
@@ -60,7 +62,7 @@ def test_the_best_hpb_and_the_best_sampling_are_tested_beside_a_winner_that_is_n
     recipes = built_in_recipes(Style().template(), Capabilities(logprobs=True, remote=False))
     marks = {"greedy": "00000"} | {recipe.name: "00000" for recipe in recipes}
     marks |= {"repair": "11111", "plain choosing": "10000", "sampling at 1.0": "01000"}
-    chosen = race.entrants(recipes, standings(**marks), 300)
+    chosen = race.entrants(recipes, standings(**marks) | {"greedy": scores("00000", [50] * 5)}, 300)
     assert [each.name for each in chosen] == ["repair", "plain choosing", "sampling at 1.0"]
     assert chosen[1].of(recipes).solver.decoding.quota == chosen[1].quota > 300
 
@@ -79,3 +81,51 @@ def test_the_winners_own_prompt_is_the_one_that_is_exported():
         marks = {recipe.name: "00000" for recipe in recipes} | {winner: "11111"}
         chosen = [each.of(recipes) for each in race.entrants(recipes, standings(**marks), 300)]
         assert [each.name for each in chosen if type(each.solver) is Decode] == ["instruction + shots"]
+
+
+@pytest.mark.parametrize(
+    ("values", "unit", "cost"),
+    [
+        ({}, "passes", 600),
+        ({"price_input": 1, "price_output": 4}, "passes", 600),
+        ({"base_url": "http://x"}, "tokens", 1100),
+        ({"base_url": "http://x", "price_input": 0, "price_output": 0}, "tokens", 1100),
+        ({"base_url": "http://x", "price_input": 1, "price_output": 4}, "money", 1400e-6),
+        (
+            {"base_url": "http://x", "price_input": 1, "price_output": 4, "price_cache_read": 0.1},
+            "money",
+            680e-6,
+        ),
+    ],
+)
+def test_cost_is_money_or_else_a_servers_tokens_or_else_time(values, unit, cost):
+    tariff = Tariff.of(ModelSettings(**values))
+    assert (tariff.unit, tariff.cost(Cost(1000, 100, cache_read=800))) == (unit, pytest.approx(cost))
+
+
+def served_race(**costs):
+    """Greedy solves none of 40 problems for 100 each. A recipe solves so many, and all cost it the same."""
+    served = built_in_recipes(Style().template(), Capabilities(logprobs=True, remote=True))
+    recipes = [Recipe("greedy", Decode(Style().template(), Decoding("greedy"))), *served]
+    given = {name.replace("_", " "): value for name, value in costs.items()}
+    rows = {r.name: given.get(r.name, (0, 100 if r.name == "greedy" else 300)) for r in recipes}
+    return recipes, {n: scores("1" * won + "0" * (40 - won), costs=[c] * 40) for n, (won, c) in rows.items()}
+
+
+def test_a_lead_that_was_bought_does_not_win():
+    assert race.entrants(*served_race(search=(10, 300), pruned_HPB=(20, 900)), 300)[0].name == "search"
+    assert race.entrants(*served_race(search=(10, 300), pruned_HPB=(20, 300)), 300)[0].name == "pruned HPB"
+
+
+def test_the_rivals_are_sized_to_cost_what_the_search_does():
+    recipes, marks = served_race(search=(10, 500), pruned_HPB=(0, 900), plain_choosing=(0, 900))
+    search, hpb, sampling = race.entrants(recipes, marks, 300)
+    assert (search.quota, hpb.quota, sampling.name, sampling.quota) == (None, 150, "sampling at 0.7", 600)
+    assert sampling.of(recipes).solver.decoding.samples == 12
+
+
+def test_mean_cost_sizes_the_winner_and_bars_what_cannot_be_made_cheaper():
+    recipes, marks = served_race(search=(10, 300), repair=(30, 700))
+    assert race.entrants(recipes, marks, 300)[0].name == "repair"
+    assert race.entrants(recipes, marks, 300, 600)[0] == race.Entrant("search", 900)
+    assert race.entrants(recipes, marks, 300, 100)[0].name == "greedy"

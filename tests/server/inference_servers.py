@@ -7,6 +7,8 @@ import threading
 from contextlib import suppress
 from http.server import ThreadingHTTPServer
 
+from tokenizers import Tokenizer
+
 from server.mock_server import Handler
 
 END = 0
@@ -75,13 +77,23 @@ class Vllm(InferenceServer):
 
     def generate(self, body):
         prompt, length = body["prompt"], body.get("max_tokens", 16)
+        if isinstance(prompt, str):
+            prompt = Tokenizer.from_file(f"{self.root}/tokenizer.json").encode(prompt).ids
         if len(prompt) + length > self.context:
             raise RefusalError(
                 f"This model's maximum context length is {self.context} tokens. However, you requested "
                 f"{len(prompt) + length} tokens ({len(prompt)} in the messages, {length} in the completion)."
             )
-        assert body["stream"]
-        return self._events(body, prompt, length)
+        return (self._events if body.get("stream") else self._whole)(body, prompt, length)
+
+    def _whole(self, body, prompt, length):
+        choices, written = [], 0
+        for index in range(body.get("n", 1)):
+            given = body | {"seed": body.get("seed", 0) + index}
+            tokens = [token for token, _ in self.write(prompt, given, length, raw=True)]
+            text, written = "".join(self.texts[t] for t in tokens if t != END), written + len(tokens)
+            choices.append({"text": text, "finish_reason": "stop" if END in tokens else "length"})
+        return {"choices": choices, "usage": {"prompt_tokens": len(prompt), "completion_tokens": written}}
 
     def _events(self, body, prompt, length):
         """The engine checks `logprobs` once the stream has begun."""

@@ -89,3 +89,21 @@ def test_a_search_goes_through_characters_of_several_tokens(model, method):
     searcher = open_generator(replace(model.settings, server="llamacpp"))
     (outcome,) = searcher.generate([replace(Request("faces", "😀" * 6, "none", decoding), pruning="later")])
     assert outcome.samples[0].completion == "😀😀"
+
+
+@pytest.mark.parametrize("server", [None, "auto"])
+def test_samples_go_on_from_an_opening_and_share_its_prompt(model, server):
+    question, opening = (Message("user", "Add two numbers in Python."),), "```python\ndef add(a, b):\n"
+    decoding = Decoding("sampling", samples=3, temperature=0.1, max_tokens=24)
+    request = Request("add", question, "dedent", decoding, opening=opening, together=True)
+    served = open_generator(replace(model.settings, server=server))
+    (outcome,) = served.generate([request])
+    assert {(s.completion.rstrip(), s.whole) for s in outcome.samples} == {("    return a + b", False)}
+    assert served.calls == 1
+
+
+def test_a_searchs_bill_has_the_cached_tokens(model):
+    searcher = open_generator(replace(model.settings, server="auto", concurrency=1))
+    request = Request("count", "one, two, three, four, five, six", "none", Decoding(quota=4, distance=2))
+    (outcome,) = searcher.generate([request])
+    assert outcome.prompt_tokens / 2 < outcome.bill.cache_read < outcome.bill.prompt

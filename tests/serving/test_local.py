@@ -81,3 +81,4 @@ def test_a_server_that_lists_its_tokens_is_searched_on(tiny_model):
         running.endpoint.prepare()
         account = running.chat(STUB, selfshot={"quota": 5}, max_tokens=8).json()["selfshot"]
     assert (account["passed"], account["examples"]) == (False, 1) and account["forward_passes"] >= 5
+    assert [bool(body.get("stream")) for body in server.bodies[-2:]] == [True, False]  # greedy, then samples

@@ -23,8 +23,8 @@ def test_a_stub_gets_the_program_that_passes_streamed_or_not(serve, upstream):
     ChatCompletion.model_validate(whole.to_dict())
     text = whole.choices[0].message.content
     assert text.startswith("```python\ndef add") and text.endswith("return a + b\n```")
-    assert whole.selfshot == {"passed": True, "examples": 1, "forward_passes": 15, "failures": []}
-    assert (whole.model, whole.usage.completion_tokens, whole.usage.total_tokens) == ("m", 15, 35)
+    assert whole.selfshot == {"passed": True, "examples": 1, "forward_passes": 20, "failures": []}
+    assert (whole.model, whole.usage.completion_tokens, whole.usage.total_tokens) == ("m", 20, 40)
 
     options = {"stream": True, "stream_options": {"include_usage": True}}
     *chunks, last = running.api.chat.completions.create(model="any", messages=user(STUB), **options)

@@ -176,7 +176,7 @@ def test_a_server_is_asked_only_what_it_can_answer(judge):
     served, backend = Capabilities(logprobs=False, remote=True), Scripted(*WRONG)
     recipes = [*built_in_recipes(CHAT, served), default_recipe(CHAT, served)]
     Session(backend, judge).solve([(recipe, stub_task(FIVE)) for recipe in recipes])
-    assert all(sample_count(r.decoding) and not r.opening for r in backend.requests)
+    assert all(sample_count(r.decoding) for r in backend.requests)
 
 
 @pytest.mark.real_model

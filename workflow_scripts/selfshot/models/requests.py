@@ -20,6 +20,7 @@ Method = Literal["hpb", "sampling", "greedy"]
 Pruning = Literal["none", "later", "all"]
 
 DEFAULT_HEADER = "Answer Key:\n\n"
+CLOSING_FENCE = "\n```\n"  # ends a whole reply where a server cannot take its `opening`
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,10 @@ class Request:
     context: str | tuple[Message, ...]  # text to continue, or a chat
     stop: Stop
     decoding: Decoding
-    # For a back end with `logprobs` only
     task: Task | None = field(default=None, repr=False)  # whose program a "reply" is to hold
     opening: str = ""  # how the reply to a chat begins; samples go on from it
     pruning: Pruning = "none"  # for HPB
+    together: bool = False  # counted samples that need no probabilities, so one call may write them all
 
     def __post_init__(self) -> None:
         if self.stop not in get_args(Stop):
@@ -100,6 +101,7 @@ class Sample:
     tokens: int  # those that `logprob` sums over
     forward_passes: int  # spent when it was found
     truncated: bool = False  # cut off at `max_tokens`; only where the count of samples is fixed
+    whole: bool = False  # the server could not take the request's `opening`, so this is a whole reply
 
 
 @dataclass(frozen=True)
@@ -135,8 +137,9 @@ class Outcome:
     unfinished: int  # branches cut off under a quota; they are not among `samples`
     prompt_tokens: int
     exact: bool = True  # False if a child that a server did not return could have changed the search
-    # What a server was paid for it. It varies with caching and timing, so no choice may depend on it.
+    # What a server was paid for it. It varies with caching and timing, so no solver may go by it.
     bill: Cost | None = field(default=None, compare=False)
+    reasoned: bool = False  # a server kept the model's reasoning out of the samples
 
     @property
     def cost(self) -> Cost:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 from selfshot.errors import SelfshotError
 from selfshot.evaluation.solving import Assignment
 from selfshot.evaluation.trials import Judged, Score
+from selfshot.models.tariff import Tariff
 from selfshot.optimizers.optimizer import Learned
+from selfshot.optimizers.sizing import DEEPEST, Priced, Spending
 from selfshot.optimizers.training import Training
 from selfshot.problems import Task
+from selfshot.solvers.built_in import with_quota
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.nearest import Pool
 from selfshot.solvers.prompts import Template
@@ -19,10 +22,9 @@ from selfshot.solvers.search import Searcher
 
 PILOT_SHARE = 1 / 3  # of the budget
 MARGIN = 1.5  # standard errors by which a recipe is clearly behind: three problems to none, or five to one
-DEEPEST = 4  # times the mean quota
 PLAIN_PROMPT = 200  # characters that are too few to count
 
-Standings = Mapping[str, Sequence[Score]]  # by recipe, the baseline first, then by preference
+Standings = Mapping[str, Sequence[Priced]]  # by recipe, the baseline first, then by preference
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Entrant:
         (recipe,) = (each for each in recipes if each.name == self.name)
         if self.quota is None or not isinstance(search := recipe.solver, Searcher):
             return recipe
-        return replace(recipe, solver=replace(search, decoding=replace(search.decoding, quota=self.quota)))
+        return replace(recipe, solver=with_quota(search, self.quota))
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Race:
     budget: int  # in tokens, for all recipes together
     mean_quota: int
     most_written: int  # by one recipe for one problem
+    tariff: Tariff = field(default_factory=Tariff)
+    mean_cost: float | None = None  # for a problem, by the tariff
 
     def optimize(self, recipes: Sequence[Recipe], training: Training) -> Learned:
         judged = training.judged(self.pilot(recipes, training.tasks))
@@ -67,20 +71,33 @@ class Race:
     def final(
         self, recipes: Sequence[Recipe], tasks: Sequence[Task], pilot: Iterable[Judged]
     ) -> list[Assignment]:
-        scores = standings(recipes, pilot)
-        left, start = finalists(scores), len(scores[recipes[0].name])
+        scores = self.standings(recipes, pilot)
+        left, start = finalists(levelled(recipes, scores, self.mean_cost)), len(scores[recipes[0].name])
         more = tasks[start : start + final_size(scores, left, self.budget)]
         return [(recipe, task) for task in more for recipe in recipes if recipe.name in left]
 
     def choose(self, recipes: Sequence[Recipe], judged: Iterable[Judged]) -> list[Entrant]:
-        return entrants(recipes, standings(recipes, judged), self.mean_quota)
+        return entrants(recipes, self.standings(recipes, judged), self.mean_quota, self.mean_cost)
+
+    def standings(self, recipes: Sequence[Recipe], judged: Iterable[Judged]) -> dict[str, list[Priced]]:
+        scores: dict[str, list[Priced]] = {recipe.name: [] for recipe in recipes}
+        for each in sorted(judged, key=lambda each: each.trial.task_id):
+            scores[each.trial.label].append(Priced.of_trial(each, self.tariff))
+        return scores
 
 
-def standings(recipes: Sequence[Recipe], judged: Iterable[Judged]) -> dict[str, list[Score]]:
-    scores: dict[str, list[Score]] = {recipe.name: [] for recipe in recipes}
-    for each in sorted(judged, key=lambda each: each.trial.task_id):
-        scores[each.trial.label].append(each.score)
-    return scores
+def levelled(recipes: Sequence[Recipe], race: Standings, mean_cost: float | None) -> Standings:
+    """The standings, had no search cost more than the first with its prompt, and none than `mean_cost`."""
+    limit, stopping, ran = mean_cost or math.inf, _stopping(recipes), _longest(race)
+    levels: dict[str, float] = {}  # by prompt
+    level = dict(race)
+    for name in race:
+        spending = _spending(race, name)
+        if (spending.least if name in stopping else spending.mean) > limit:  # no quota would do
+            level[name] = Spending(race[name], next(iter(race.values()))).greedy
+        elif name in stopping and name in ran:
+            level[name] = spending.cut(levels.setdefault(_prompt(race, name), min(spending.mean, limit)))
+    return level
 
 
 def tokens(scores: Iterable[Score]) -> int:
@@ -109,19 +126,61 @@ def winner(race: Standings) -> str:
     return next((name for name in _contenders(ran) if len(solved(ran[name])) > beaten), baseline)
 
 
-def entrants(recipes: Sequence[Recipe], race: Standings, mean_quota: int) -> list[Entrant]:
-    """The winner, the best plain HPB and sampling, and the best prompt, each with a quota it can afford."""
+def entrants(
+    recipes: Sequence[Recipe], race: Standings, mean_quota: int, mean_cost: float | None = None
+) -> list[Entrant]:
+    """The winner, the best HPB and plain sampling, and the best prompt, with quotas that cost alike."""
     searches = {recipe.name: recipe.solver for recipe in recipes if isinstance(recipe.solver, Searcher)}
-    names = [winner(race)]
-    plain = {name: each for name, each in searches.items() if name.rpartition(" + ")[0] not in race}
-    for method in ("hpb", "sampling"):
-        rivals = {name: race[name] for name, each in plain.items() if each.decoding.method == method}
+    level = levelled(recipes, race, mean_cost)
+    names = [winner(level)]
+    own = {name: each for name, each in searches.items() if not _prompt(race, name)}
+    hpb = [name for name, each in own.items() if each.decoding.method == "hpb"]
+    sampling = [
+        n for n, each in own.items() if n not in hpb and (each.poses, each.passers) == (("given",), 1)
+    ]
+    for rivals in hpb, sampling:
         if rivals and names[0] not in rivals:
-            ran = _longest(rivals)
+            ran = _longest({name: level[name] for name in rivals})
             names.append(max(ran, key=lambda name: len(solved(ran[name]))))
     names = list(dict.fromkeys([*names, *_best_prompt(recipes, race, names[0])]))
-    has_quota = {name for name, search in searches.items() if search.decoding.samples is None}
-    return [Entrant(n, affordable(race[n], mean_quota) if n in has_quota else None) for n in names]
+    quotas = _quotas(recipes, race, names[0], mean_quota, mean_cost)
+    return [Entrant(name, quotas.get(name)) for name in names]
+
+
+def _quotas(
+    recipes: Sequence[Recipe], race: Standings, winner: str, mean_quota: int, mean_cost: float | None
+) -> dict[str, int]:
+    """Each search may cost `mean_cost`, or else what the first finalist with the winner's prompt does."""
+    spending = {name: _spending(race, name) for name in _stopping(recipes)}
+    if mean_cost is not None:
+        return {n: int(mean_quota * s.scale(mean_cost - s.spare)) or 1 for n, s in spending.items()}
+    quotas = {
+        recipe.name: affordable(race[recipe.name], mean_quota)
+        for recipe in recipes
+        if isinstance(recipe.solver, Searcher) and recipe.solver.decoding.samples is None
+    }
+    alike = {name: race[name] for name in spending if _prompt(race, name) == _prompt(race, winner)}
+    if not (first := next(iter(_longest(alike)), None)):
+        return quotas
+    allowed = spending.pop(first).at(quotas.get(first, mean_quota) / mean_quota)
+    scales = {name: max(each.scale(allowed), 1 / DEEPEST) for name, each in spending.items()}
+    return quotas | {name: round(mean_quota * scale) or 1 for name, scale in scales.items()}
+
+
+def _prompt(race: Standings, name: str) -> str:
+    """The recipe that is this search's prompt alone, or "" for the baseline's prompt."""
+    alone = name.rpartition(" + ")[0]
+    return alone if alone in race else ""
+
+
+def _spending(race: Standings, name: str) -> Spending:
+    alone = race.get(_prompt(race, name), ())
+    return Spending(race[name], alone if len(alone) >= len(race[name]) else next(iter(race.values())))
+
+
+def _stopping(recipes: Sequence[Recipe]) -> list[str]:
+    """The searches that end at the first passing program, whose cost follows their quota."""
+    return [r.name for r in recipes if isinstance(r.solver, Searcher) and r.solver.passers == 1]
 
 
 def affordable(scores: Sequence[Score], mean_quota: int) -> int:
@@ -154,7 +213,7 @@ def _prompt_length(recipe: Recipe) -> float:
 
 
 def _longest(race: Standings) -> Standings:
-    most = max(map(len, race.values()))
+    most = max(map(len, race.values()), default=0)
     return {name: scores for name, scores in race.items() if len(scores) == most}
 
 

@@ -8,9 +8,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
 
 from selfshot.models.local.queries import Answer, Prefix, Query, Top
 from selfshot.models.scheduler import Job, Model, Scheduler, Wave
+from selfshot.models.served.calls import Asking
 from selfshot.models.served.continuations import Reached
 from selfshot.search.batches import Search
 
@@ -119,19 +121,22 @@ def _bound_for(query: Query, going: dict[tuple[_Lane, bytes], _Flight]) -> _Flig
     return None
 
 
-class Flights(Scheduler[Search]):
-    """A request's `Follow` is asked for only once the store lacks something. The first waits to `connect`."""
+class Flights(Scheduler[Any]):
+    """A request's `Follow` is asked for only once the store lacks something. The first waits to `connect`.
+
+    A job's work is a `Search`, or an `Asking` for whole replies, which is one call in flight.
+    """
 
     def __init__(
         self,
-        model: Model[Search],
-        follow: Callable[[Job[Search]], Follow],
+        model: Model[Any],
+        follow: Callable[[Job[Any]], Follow],
         connect: Callable[[], object],
         concurrency: int,
     ) -> None:
         super().__init__(model, concurrency)
         self._follow, self._connect, self._pool = follow, connect, ThreadPoolExecutor(concurrency)
-        self._flying: dict[Job[Search], _Flying] = {}
+        self._flying: dict[Job[Any], _Flying] = {}
 
     def load(self) -> None:
         self._connect()
@@ -140,10 +145,16 @@ class Flights(Scheduler[Search]):
         self._pool.shutdown()
         super().close()
 
-    def _fill(self, wave: Wave[Search], share: int) -> int:
-        spare = share - sum(len(self._flying[job].flights) for job in wave.active)
+    def _fill(self, wave: Wave[Any], share: int) -> int:
+        spare = share - sum(len(self._flying[j].flights) if j in self._flying else 1 for j in wave.active)
         bold = not wave.waiting and spare > self._size // 2
         for job in self._turns(wave, lambda: spare > 0):  # noqa: B023
+            if isinstance(job.work, Asking):
+                spare -= job.work.future is None
+                if job.work.advance(self._pool, self.news):
+                    self._end(wave, job)
+                    spare += 1
+                continue
             flying = self._flying.get(job) or self._begin(job)
             before = len(flying.flights)
             try:
@@ -160,13 +171,15 @@ class Flights(Scheduler[Search]):
             spare -= len(flying.flights) - before
         return share - spare
 
-    def _begin(self, job: Job[Search]) -> _Flying:
+    def _begin(self, job: Job[Any]) -> _Flying:
         def start(query: Query) -> _Flight:
             return _Flight(query, self._follow(job), self._pool, self.news)
 
         self._flying[job] = flying = _Flying(job.work, start)
         return flying
 
-    def _stop(self, job: Job[Search]) -> None:
-        if flying := self._flying.pop(job, None):
+    def _stop(self, job: Job[Any]) -> None:
+        if isinstance(job.work, Asking):
+            job.work.stop()
+        elif flying := self._flying.pop(job, None):
             flying.keep([])

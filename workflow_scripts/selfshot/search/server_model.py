@@ -5,17 +5,19 @@ import logging
 import threading
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.models.backend import Capabilities
 from selfshot.models.local.vocabulary import Vocabulary
-from selfshot.models.requests import Cost, search_key
-from selfshot.models.scheduler import Job, MemoryJournal
+from selfshot.models.requests import Cost, Request, search_key
+from selfshot.models.scheduler import Job, Memory, MemoryJournal, Pending
 from selfshot.models.served.bodies import STOP_STRINGS
 from selfshot.models.served.continuations import Call, Continuations
 from selfshot.models.served.dialects import searchable
 from selfshot.models.served.listing import Listing
+from selfshot.models.served.model import ServedModel
 from selfshot.models.served.server import Server
 from selfshot.models.served.tokenizer import Source, check_tokenizer, find_tokenizer, with_limit
 from selfshot.models.settings import ModelSettings
@@ -49,11 +51,15 @@ class Paid:
 
 
 class ServerModel(TreeModel):
-    """A store that holds a search answers without the server."""
+    """A store that holds a search answers without the server.
+
+    Samples that may come `together` are asked for as of any other server, with one prompt for them all.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         self._server = Server(settings)
         super().__init__(self._server.settings, self._server.store_key, settings.tokenizer)
+        self._whole = ServedModel(self.settings, self._server)
         self.stats: ServerStats = ServerStats()
         self._inexact: list[str] = []  # not yet reported
         self._checked, self._counting = False, threading.Lock()
@@ -68,7 +74,7 @@ class ServerModel(TreeModel):
 
     @property
     def calls(self) -> int:
-        return self.stats.calls
+        return self.stats.calls + self._whole.calls
 
     def describe(self) -> str:
         return f"{self.settings.model} at {self.settings.base_url}"
@@ -80,13 +86,23 @@ class ServerModel(TreeModel):
     def scheduler(self) -> Flights:
         return Flights(self, self._follow, lambda: self._continuations, self.settings.concurrency)
 
-    def count(self, job: Job[Search]) -> None:
+    def prepare(self, request: Request, memory: Memory) -> Pending[Any]:
+        if not request.together:
+            return super().prepare(request, memory)
+        self.check([request])
+        return self._whole.prepare(request, memory)
+
+    def count(self, job: Job[Any]) -> None:
+        if job.request.together:
+            self._whole.count(job)
+            return
         super().count(job)
         if not job.error:
             job.outcome = replace(job.outcome, bill=self._bill(job))
             self._inexact += [] if job.outcome.exact else [job.request.name]
 
     def report(self) -> None:
+        self._whole.report()
         inexact, self._inexact = dict.fromkeys(self._inexact), []
         if new := [name for name in inexact if name not in self.stats.inexact]:
             self.stats.inexact = [*self.stats.inexact, *new][-KEPT_NAMES:]

@@ -21,9 +21,10 @@ def built_in_recipes(
     """Those that did best on MBPP's training problems come first."""
     decoding = _limits(given or Decoding(quota=300))
     best = _best(template, capabilities, decoding)
-    solvers: dict[str, Solver] = {}
+    solvers: dict[str, Solver] = {"search": best}
     if capabilities.logprobs:
-        solvers |= {"search": best, "plain choosing": Searcher(template, decoding)}
+        solvers |= {"pruned HPB": _pruned(template, decoding)} if capabilities.remote else {}
+        solvers["plain choosing"] = Searcher(template, decoding)
     for temperature in TEMPERATURES:
         solvers[f"sampling at {temperature}"] = _sampling(template, capabilities, decoding, temperature)
     solvers["agreement"] = replace(best, passers=VOTERS)
@@ -41,16 +42,21 @@ def default_recipe(
 
 
 def plain_search(template: Template, capabilities: Capabilities, given: Decoding) -> Searcher:
-    """HPB as it is defined or, on a server, sampling."""
-    decoding = _limits(given)
-    return Searcher(template, decoding) if capabilities.logprobs else _best(template, capabilities, decoding)
+    """HPB as it is defined or, where that cannot be had, sampling."""
+    if capabilities.logprobs:
+        return Searcher(template, _limits(given))
+    return _sampling(template, capabilities, _limits(given), TEMPERATURES[0])
+
+
+def with_quota(search: Searcher, quota: int) -> Searcher:
+    samples = search.decoding.samples and _served_samples(quota)
+    return replace(search, decoding=replace(search.decoding, quota=quota, samples=samples))
 
 
 def most_written(capabilities: Capabilities, decoding: Decoding) -> int:
     """The tokens that a search can write for one problem. A server's samples are counted, however long."""
-    if capabilities.logprobs:
-        return decoding.quota + decoding.max_tokens
-    return (1 + _served_samples(decoding.quota)) * decoding.max_tokens
+    counted = (1 + _served_samples(decoding.quota)) * decoding.max_tokens if capabilities.remote else 0
+    return max(counted, decoding.quota + decoding.max_tokens if capabilities.logprobs else 0)
 
 
 def _limits(given: Decoding) -> Decoding:
@@ -59,8 +65,14 @@ def _limits(given: Decoding) -> Decoding:
 
 
 def _best(template: Template, capabilities: Capabilities, decoding: Decoding) -> Searcher:
-    if not capabilities.logprobs:
-        return _sampling(template, capabilities, decoding, TEMPERATURES[0])
+    """On a server each branch of HPB pays for the prompt, where samples share it."""
+    if not capabilities.remote:
+        return _pruned(template, decoding)
+    search = _sampling(template, capabilities, decoding, TEMPERATURES[0])
+    return replace(search, poses=("signature",))
+
+
+def _pruned(template: Template, decoding: Decoding) -> Searcher:
     cool = replace(decoding, temperature=0.5)
     return Searcher(template, cool, ("signature", "docstring", "chat"), pruned=True, step=16)
 
@@ -69,7 +81,7 @@ def _sampling(
     template: Template, capabilities: Capabilities, decoding: Decoding, temperature: float
 ) -> Searcher:
     """A sample may be as long as the greedy program."""
-    samples = None if capabilities.logprobs else _served_samples(decoding.quota)
+    samples = _served_samples(decoding.quota) if capabilities.remote else None
     whole = replace(decoding, method="sampling", samples=samples, distance=decoding.max_tokens)
     return Searcher(template, replace(whole, temperature=temperature))
 

@@ -7,6 +7,7 @@ from selfshot.models.requests import Decoding, Request
 from selfshot.problems import Task
 from selfshot.solvers.agreement import by_agreement
 from selfshot.solvers.attempts import Attempts
+from selfshot.solvers.draws import can_open, draw
 from selfshot.solvers.prompts import Template
 from selfshot.solvers.solver import Program, Steps, generate, programs_of
 from selfshot.solvers.variants import Variant, VariantName, variant
@@ -15,7 +16,7 @@ from selfshot.solvers.variants import Variant, VariantName, variant
 @dataclass(frozen=True)
 class Searcher:
     template: Template
-    decoding: Decoding  # `quota` is for all variants together, greedy included; `samples` is for each variant
+    decoding: Decoding  # `quota`, greedy included, or `samples` is for all variants together
     poses: tuple[VariantName, ...] = ("given",)  # the prompt variants, under their name in recipe.json
     pruned: bool = False  # for HPB: leave useless branches
     step: int = 50  # the fewest passes that each variant spends between runs of the examples
@@ -49,6 +50,11 @@ class Searcher:
             if outcome.samples:
                 yield from attempts.add(programs_of(task, request, outcome))
                 break
+        if self.decoding.method == "sampling" and self.decoding.samples:
+            if not can_open(task, request, outcome):
+                variants = [variant("given", task, self.template, self.decoding)]
+            yield from draw(task, variants, outcome, attempts, lambda: len(attempts.passing) >= self.passers)
+            return
         asked: dict[Variant, Request] = {}
         while len(attempts.passing) < self.passers and (asked := self._next_step(variants, spent, asked)):
             found = []
@@ -78,11 +84,7 @@ class Searcher:
     def _next_step(
         self, variants: list[Variant], spent: dict[Request, int], last: dict[Variant, Request]
     ) -> dict[Variant, Request]:
-        """Double the samples, or share out more of the quota. Empty when there is no more to ask."""
-        if self.decoding.method == "sampling" and (most := self.decoding.samples):
-            drawn = max((request.decoding.samples or 0 for request in last.values()), default=0)
-            count = min(max(2, 2 * drawn), most)
-            return {each: _sized(each.request, count) for each in variants if count > drawn}
+        """Share out more of the quota. Empty when there is no more to ask."""
         own = {each: spent.get(_sized(each.request, 1), 0) for each in last or variants}
         # A search that stopped short of its quota has exhausted its tree.
         live = [each for each in own if not last or own[each] >= last[each].decoding.quota]
@@ -94,10 +96,5 @@ class Searcher:
         return asked
 
 
-def _sized(request: Request, size: int) -> Request:
-    """The same search, for so many samples if they are counted, and else so many passes."""
-    decoding = request.decoding
-    is_counted = decoding.method == "sampling" and decoding.samples is not None
-    return replace(
-        request, decoding=replace(decoding, samples=size) if is_counted else replace(decoding, quota=size)
-    )
+def _sized(request: Request, quota: int) -> Request:
+    return replace(request, decoding=replace(request.decoding, quota=quota))

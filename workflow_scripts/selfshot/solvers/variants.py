@@ -8,6 +8,7 @@ from typing import Literal
 
 from selfshot.models.requests import DEFAULT_HEADER, Decoding, Message, Outcome, Request
 from selfshot.problems import Example, Task
+from selfshot.problems.extraction import extract_program
 from selfshot.problems.statements import parse
 from selfshot.problems.task import OPEN_FENCE, with_stub
 from selfshot.solvers.imports import with_imports
@@ -31,7 +32,11 @@ class Variant:
     def programs(self, task: Task, outcome: Outcome) -> list[Program]:
         if self.start is None:
             return programs_of(task, self.request, outcome)
-        return [Program(with_imports(task.program(self.start + s.completion)), s) for s in outcome.samples]
+        texts = (
+            extract_program(s.completion, task) if s.whole else task.program(self.start + s.completion)
+            for s in outcome.samples
+        )
+        return list(map(Program, map(with_imports, texts), outcome.samples))
 
 
 def variant(name: VariantName, task: Task, template: Template, decoding: Decoding) -> Variant:

@@ -5,8 +5,9 @@ from statistics import fmean
 
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.experiments.probe import Probe, Work, example_lines, typical
-from selfshot.models.requests import Decoding, Message, Request
+from selfshot.models.requests import Cost, Decoding, Message, Request
 from selfshot.optimizers.rewrite import Rewrite
+from selfshot.optimizers.sizing import DEEPEST
 
 RIVALS = 3  # the most that are tested besides the baseline: the winner, the best HPB and the best sampling
 READINGS = 3  # of its prompt, by a rival on one problem
@@ -33,14 +34,15 @@ def check(plan: ImprovePlan) -> Iterator[str]:
     greedy = max(fmean(outcome.forward_passes for outcome in outcomes), 1)
     prompt = fmean(outcome.prompt_tokens for outcome in outcomes)
     # A rival spends its quota or, on a server, draws a number of samples.
-    samples = plan.race.most_written / plan.baseline.decoding.max_tokens
-    can = run.backend.capabilities
-    written = plan.race.mean_quota if can.logprobs else samples * greedy
+    can, race = run.backend.capabilities, plan.race
+    drawn = race.most_written / plan.baseline.decoding.max_tokens * greedy if can.remote else 0
+    written = max(drawn, race.mean_quota if can.logprobs else 0)
     branches = written / greedy if can.logprobs and can.remote else 0  # each sends the prompt
     read = max(READINGS, branches) * prompt
+    deeper = min(max((race.mean_cost or 0) / (race.tariff.cost(Cost(read, written)) or 1), 1), DEEPEST)
     entrants = len(plan.recipes) + (FOUND if plan.prompt_search else 0)
     racing = min(len(tasks.training) * entrants, plan.race.budget / (written + read))
-    trials = len(tasks.test) * min(RIVALS + bool(plan.prompt_search), entrants - 1) + racing
+    trials = deeper * len(tasks.test) * min(RIVALS + bool(plan.prompt_search), entrants - 1) + racing
     trials += plan.prompt_search.budget / (written + read) if plan.prompt_search else 0
     passes = len(tasks.test) * greedy + trials * written
     work = Work(passes, len(tasks.test) * prompt + trials * read, passes / greedy)

@@ -28,7 +28,9 @@ def headline(run: Improvement, primary: Finding | None) -> Headline:
     solved = f"solves {run.baseline.solved} of {count(len(run.task_ids), 'test problem')}"
     baseline = "your prompt" if run.prompt or run.found.budget else "greedy decoding"
     if primary is None:
-        evidence = f"no recipe solved more training problems. It {solved}, for {_cost(run.baseline)} each."
+        evidence = (
+            f"no recipe solved more training problems. It {solved}, for {_cost(run, run.baseline)} each."
+        )
         return Headline(f"Keep {baseline}", evidence)
     advice, c = "" if primary.is_gain else f"Keep {baseline} for now. ", primary.comparison
     recipe = f'the recipe "{run.winner.name}" solves {run.winner.solved}'
@@ -41,12 +43,12 @@ def headline(run: Improvement, primary: Finding | None) -> Headline:
 def cost_words(run: Improvement, scored: Evaluation) -> Iterator[str]:
     if run.winner is run.baseline:
         return
-    yield f"For a problem it spends {_cost(run.winner)}, and greedy {_cost(run.baseline)}."
+    yield f"For a problem it spends {_cost(run, run.winner)}, and greedy {_cost(run, run.baseline)}."
     for arm in scored.arms:
         if arm not in (run.winner, run.baseline) and arm.decoding.method == "sampling":
             yield (
                 f"The best plain sampling of the race ({arm.decoding.strategy}), choosing by the same "
-                f"examples, solves {arm.solved} for {_cost(arm)}. "
+                f"examples, solves {arm.solved} for {_cost(run, arm)}. "
                 f"The recipe differs from it by {_difference(within(scored, run.winner, arm))}."
             )
 
@@ -103,6 +105,8 @@ def caveats(run: Improvement, origin: Origin) -> Iterator[str]:
         yield f"The recipe was chosen on {seen} of these problems, which flatters it."
     if run.known:
         yield f"Left out, as your prompt shows or was chosen on them: {count(run.known, 'test problem')}."
+    if run.standings and (most := run.race.mean_cost) and run.cost(run.winner) > most:
+        yield f"On the test problems it cost more than `mean_cost`, {run.race.tariff.words(most)}."
     if origin.model != run.provenance.model:
         yield f"The recipe was chosen for another model, {origin.model}."
 
@@ -112,15 +116,16 @@ def race_words(run: Improvement) -> Iterator[str]:
         problems, spent = max(map(len, run.standings.values())), sum(map(race.tokens, run.standings.values()))
         yield (
             f"{count(len(run.standings), 'recipe')} raced on up to {count(problems, 'training problem')} "
-            f"from {run.source}, for {spent:,} tokens of a budget of {run.budget:,}."
+            f"from {run.source}, for {spent:,} tokens of a budget of {run.race.budget:,}."
         )
     if run.overlapping:
         yield f"Left out for being like a test problem: {count(run.overlapping, 'training problem')}."
 
 
-def _cost(arm: Arm) -> str:
+def _cost(run: Improvement, arm: Arm) -> str:
     means = counts(arm.scores)
-    return f"{means['written tokens']:,.0f} written and {means['prompt tokens']:,.0f} prompt tokens"
+    tokens = f"{means['written tokens']:,.0f} written and {means['prompt tokens']:,.0f} prompt tokens"
+    return f"{tokens} ({run.race.tariff.words(run.cost(arm))})"
 
 
 def _difference(finding: Finding) -> str:

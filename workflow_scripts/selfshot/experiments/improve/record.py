@@ -10,7 +10,8 @@ from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_r
 from selfshot.evaluation.trials import Judged
 from selfshot.models.requests import Cost, Decoding
 from selfshot.optimizers.prompts import FoundPrompts
-from selfshot.optimizers.race import Standings
+from selfshot.optimizers.race import Race, Standings
+from selfshot.optimizers.sizing import Priced
 from selfshot.problems import Problem
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.given import Given
@@ -27,7 +28,7 @@ class Improvement:
     tested: Sequence[Judged]
     raced: Sequence[Judged]
     standings: Standings  # empty where the recipe was given
-    budget: int
+    race: Race
     source: str  # of the training problems
     overlapping: int
     found: FoundPrompts
@@ -52,6 +53,15 @@ class Improvement:
             )
             for place, recipe in enumerate(self.recipes)
         }
+
+    @cached_property
+    def priced(self) -> dict[str, list[Priced]]:
+        """The test's scores with their costs, by recipe."""
+        return {n: [Priced.of_trial(t, self.race.tariff) for t in own] for n, own in self.trials.items()}
+
+    def cost(self, arm: Arm) -> float:
+        """For a test problem, on average."""
+        return fmean(score.cost for score in self.priced[arm.name])
 
     @property
     def baseline(self) -> Arm:

@@ -15,8 +15,15 @@ class Improving(Settings):
     mean_quota: int = setting(
         300,
         "The forward passes that a search may spend on a problem, on average: what easy ones leave goes to "
-        "the hard ones. A served model without `server` writes up to one sample for each 50.",
+        "the hard ones. A served model writes up to one sample for each 50.",
         minimum=1,
+    )
+    mean_cost: float | None = setting(
+        None,
+        "What the winner may cost for a problem, on average: money with prices, else a server's prompt and "
+        "written tokens, or a local model's time in forward passes. It sets the quota, up to 4 times "
+        "`mean_quota`. With null, what `search` costs at `mean_quota`.",
+        exclusiveMinimum=0,
     )
     race_tokens: int = setting(
         200_000, "The prompt and written tokens that all recipes together may spend in the race.", minimum=1

@@ -17,8 +17,9 @@ from selfshot.experiments.preflight import (
 )
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
+from selfshot.models.tariff import Tariff
 from selfshot.optimizers.prompts import FoundPrompts, PromptSearch
-from selfshot.optimizers.race import Entrant, Race, standings
+from selfshot.optimizers.race import Entrant, Race
 from selfshot.optimizers.training import Training
 from selfshot.problems import extraction
 from selfshot.problems.settings import Dividing, Sources
@@ -60,9 +61,8 @@ class ImprovePlan(Plan):
         provenance.configuration.update(train_problems=training[0], validation_problems=training[1])
         origin = Origin(model.settings.model, model.settings.revision, model.capabilities.remote)
         searching = replace(decoding, quota=settings.mean_quota)
-        self.race = race = Race(
-            settings.race_tokens, settings.mean_quota, most_written(model.capabilities, searching)
-        )
+        most, tariff = most_written(model.capabilities, searching), Tariff.of(model.settings)
+        self.race = race = Race(settings.race_tokens, settings.mean_quota, most, tariff, settings.mean_cost)
         rivals = self._rivals(settings, searching)
 
         fitted = (screening, baseline, prompt, self.prompt_search is not None)
@@ -193,8 +193,8 @@ def render(
         entrants[0].of(recipes),
         tested,
         pilot + final,
-        standings(recipes, pilot + final) if pilot else {},
-        race.budget,
+        race.standings(recipes, pilot + final) if pilot else {},
+        race,
         tasks.source,
         tasks.overlapping,
         found,

@@ -1,22 +1,23 @@
 """The tables of `improve`."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 from selfshot.analysis.findings import Finding, cells
 from selfshot.analysis.tables import COMPARISON_COLUMNS, COUNTS, Cell, Table, counts
-from selfshot.evaluation.trials import Score
 from selfshot.experiments.improve.record import Improvement
+from selfshot.optimizers.sizing import Priced
 
-COST_NOTE = "Tokens are means for a problem. A local model writes one token in each forward pass."
+COST_NOTE = "Tokens and costs are means for a problem. A local model writes one token in each forward pass."
 
 
 def recipes(run: Improvement, found: Mapping[str, Finding]) -> Table:
     rows: list[list[Cell]] = [
-        [arm.name, *_cells(arm.scores), *cells(found.get(arm.name))] for arm in run.arms.values()
+        [name, *_cells(run, run.priced[name]), *cells(found.get(name))] for name in run.arms
     ]
-    notes = [COST_NOTE, "A difference is in the share solved, against greedy."]
+    notes = [COST_NOTE, run.race.tariff.meaning, "A difference is in the share solved, against greedy."]
     caption = "The test problems, with one program for each."
-    return Table("recipes", caption, ("recipe", *COUNTS, *COMPARISON_COLUMNS), rows, notes)
+    return Table("recipes", caption, ("recipe", *_columns(run), *COMPARISON_COLUMNS), rows, notes)
 
 
 def changes(run: Improvement) -> Table:
@@ -39,14 +40,25 @@ def standings(run: Improvement) -> Table:
         is_finalist = len(run.standings[name]) == most
         return "chosen" if name == run.chosen.name else "" if is_finalist else "left after the pilot"
 
-    rows: list[list[Cell]] = [[name, *_cells(each), outcome(name)] for name, each in run.standings.items()]
+    rows: list[list[Cell]] = [
+        [name, *_cells(run, each), outcome(name)] for name, each in run.standings.items()
+    ]
     rule = (
-        "The first recipe that solves more than greedy and is not clearly behind the leader is chosen. "
-        "These scores chose it, so they flatter it."
+        "The first recipe that solves more than greedy and is not clearly behind the leader is chosen, with "
+        "no search credited for more than the first one's cost. These scores chose it, so they flatter it."
     )
-    notes = [COST_NOTE, rule] if rows else ["There was no race: the recipe was given."]
-    return Table("race", "The race, on training problems.", ("recipe", *COUNTS, "outcome"), rows, notes)
+    notes = (
+        [COST_NOTE, run.race.tariff.meaning, rule] if rows else ["There was no race: the recipe was given."]
+    )
+    return Table(
+        "race", "The race, on training problems.", ("recipe", *_columns(run), "outcome"), rows, notes
+    )
 
 
-def _cells(scores: Sequence[Score]) -> list[Cell]:
-    return [round(value) for value in counts(scores).values()]
+def _columns(run: Improvement) -> tuple[str, ...]:
+    return (*COUNTS, run.race.tariff.heading)
+
+
+def _cells(run: Improvement, scores: Sequence[Priced]) -> list[Cell]:
+    cost, tariff = fmean(score.cost for score in scores), run.race.tariff
+    return [*map(round, counts(scores).values()), tariff.figure(cost) if tariff.prices else round(cost)]

@@ -29,7 +29,7 @@ from selfshot.problems.loading import ProblemSet
 from selfshot.problems.overlap import Seen
 from selfshot.problems.settings import Sources
 from selfshot.problems.splitting import Splitter, TrainAndTest, WithValidation
-from selfshot.solvers.built_in import TOKENS_PER_SAMPLE, built_in_recipes
+from selfshot.solvers.built_in import built_in_recipes, with_quota
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.given import Given
 from selfshot.solvers.prompts import Style, Template
@@ -216,8 +216,7 @@ def search(
     if not unsolved or History(history).has_stopped(patience):
         return []
     quota = min(MOST_QUOTAS * quota, quota * len(tasks.training) // len(unsolved))
-    samples = searcher.decoding.samples and max(1, quota // TOKENS_PER_SAMPLE)
-    gatherer = Gatherer(replace(searcher, decoding=replace(searcher.decoding, quota=quota, samples=samples)))
+    gatherer = Gatherer(with_quota(searcher, quota))
     return [(Recipe("gather", gatherer), task) for task in unsolved]
 
 

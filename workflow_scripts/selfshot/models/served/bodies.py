@@ -9,13 +9,14 @@ import msgspec
 from selfshot.errors import SelfshotError
 from selfshot.files import digest
 from selfshot.models.backend import NO_HPB
-from selfshot.models.requests import Cost, Decoding, Request
-from selfshot.models.served import storage
+from selfshot.models.requests import CLOSING_FENCE, Cost, Decoding, Request
+from selfshot.models.served import openings, storage
 from selfshot.models.served.listing import Listing
 from selfshot.models.settings import ModelSettings
 
 # They only save tokens: `completion` makes the exact cut. OpenAI allows four.
 STOP_STRINGS = {"dedent": ["\ndef ", "\nclass ", "\nif ", "\nprint"], "fence": ["\n```"]}
+_FENCED_STOPS = ["\n```", "\n#", "\nassert ", "\nprint"]  # of a function's body in a code block
 _ENDS = {"dedent": re.compile(r"^\S", re.M), "fence": re.compile(r"^```", re.M)}
 _REASONING = re.compile(r".*?</think>|\s*<think>.*", re.S)
 
@@ -88,6 +89,8 @@ def request_body(model: str, request: Request, first: int = 0, count: int = 1) -
         body["prompt"] = request.context.rstrip("\n")
     else:
         body["messages"] = [asdict(message) for message in request.context]
+        if request.opening:
+            body["messages"].append({"role": "assistant", "content": openings.last_turn(request)})
     body["max_tokens"] = decoding.max_tokens
     if decoding.method == "greedy":
         body["temperature"] = 0.0
@@ -102,12 +105,24 @@ def request_body(model: str, request: Request, first: int = 0, count: int = 1) -
 
 
 def sent_body(
-    settings: ModelSettings, request: Request, listing: Listing, first: int = 0, count: int = 1
+    settings: ModelSettings,
+    request: Request,
+    listing: Listing,
+    first: int = 0,
+    count: int = 1,
+    way: openings.Way = "plain",
 ) -> dict[str, Any]:
     """The exact JSON that goes to the server."""
     body = request_body(listing.name, request, first, count)
-    if "messages" in body:
+    begun = request.context if isinstance(request.context, str) else request.opening
+    if request.stop == "dedent" and len(re.findall("^```", begun, re.M)) % 2:
+        body["stop"] = list(_FENCED_STOPS)
+    if way == "opened":
+        body |= openings.FIELDS[listing.kind]
+    elif "messages" in body:
+        body["messages"] = body["messages"][: len(request.context)]
         body.pop("stop", None)  # they would match in the reasoning
+        body |= {"stop": [CLOSING_FENCE]} if way == "stopped" else {}
     body |= neutral_values(listing.kind, sampling=request.decoding.method == "sampling")
     if settings.chat_template_kwargs and "messages" in body:
         body["chat_template_kwargs"] = settings.chat_template_kwargs
@@ -162,11 +177,11 @@ def completion(request: Request, text: str) -> tuple[str, bool]:
 
     A whole reply is kept whole: no stop string can tell a closing fence from an opening one.
     """
-    prompt = request.context if isinstance(request.context, str) else ""
+    prompt = request.context if isinstance(request.context, str) else request.opening
     if prompt.endswith("\n"):
         text = text.removeprefix("\n")
     start = int(prompt[-1:] not in ("", "\n"))  # the text continues the prompt's line
-    if not isinstance(request.context, str) and (reasoning := _REASONING.match(text)):
+    if not prompt and (reasoning := _REASONING.match(text)):
         start = reasoning.end()
     if request.stop in _ENDS and (end := _ENDS[request.stop].search(text, pos=start)):
         return text[: end.start()], True

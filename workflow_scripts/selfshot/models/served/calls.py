@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from selfshot.models.requests import Outcome
 from selfshot.models.scheduler import Job, Model, Scheduler, Wave
@@ -16,6 +16,19 @@ class Asking:
     def __init__(self, ask: Callable[[threading.Event], Outcome]) -> None:
         self.ask, self.stopped = ask, threading.Event()
         self.future: Future[Outcome] | None = None
+
+    def advance(self, pool: Executor, news: threading.Event) -> bool:
+        """True once it has ended."""
+        if self.future is None:
+            self.future = pool.submit(self.ask, self.stopped)
+            self.future.add_done_callback(lambda _: news.set())
+            return False
+        return self.future.done()
+
+    def stop(self) -> None:
+        self.stopped.set()
+        if self.future:
+            self.future.cancel()
 
     def take_unsaved(self) -> tuple[()]:
         return ()
@@ -37,14 +50,9 @@ class Calls(Scheduler[Asking]):
 
     def _fill(self, wave: Wave[Asking], share: int) -> int:
         for job in self._turns(wave, lambda: len(wave.active) < share):
-            if (asking := job.work).future is None:
-                asking.future = self._pool.submit(asking.ask, asking.stopped)
-                asking.future.add_done_callback(lambda _: self.news.set())
-            elif asking.future.done():
+            if job.work.advance(self._pool, self.news):
                 self._end(wave, job)
         return len(wave.active)
 
     def _stop(self, job: Job[Asking]) -> None:
-        job.work.stopped.set()
-        if job.work.future:
-            job.work.future.cancel()
+        job.work.stop()

@@ -20,6 +20,7 @@ from selfshot.models.served.remedies import AGAIN, BAD_BODY, RESUME, out_of_cred
 from selfshot.models.served.responses import (
     Choice,
     Reply,
+    cached_in,
     document,
     error_status,
     error_text,
@@ -53,11 +54,13 @@ class CallError(SelfshotError):
         wait: float = 0,
         cost: Cost | None = _FREE,
         unfit: bool = False,
+        said: str = "",
     ) -> None:
         super().__init__(message)
         self.status, self.retries, self.wait = status, retries, wait
         self.cost = cost  # None if it was probably paid for but is not known
         self.unfit = unfit  # the prompt exceeds the context
+        self.said = said  # the server's own words
         self.rejected = status in (*BAD_BODY, 500)  # the server might take another body
         self.is_down = status in (0, 502, 504)
         self.may_pass = not status or _may_pass(status)
@@ -157,21 +160,29 @@ class Client:
         """
 
         def tokens() -> Generator[T, None, None]:
+            cached = 0
+
+            def noted(event: Any) -> Any:
+                nonlocal cached
+                cached = max(cached, cached_in(event))
+                return event
+
             with self._throttle.turn(), self._budget.reserve(most) as settle:
                 written, known, is_free = 0, True, stopped.is_set()
                 try:
                     with closing(self._events(path, body, name, stopped)) as events:
-                        for token in () if is_free else read(events):
+                        for token in () if is_free else read(map(noted, events)):
                             written += 1
                             yield token
                 except CallError as error:
                     is_free = known = error.cost is not None and not written
                     raise
                 finally:
+                    cost = Cost(most.prompt, written, min(cached, most.prompt))
                     if known:
-                        settle(_FREE if is_free else Cost(most.prompt, written))
+                        settle(_FREE if is_free else cost)
                     if not is_free:
-                        paid(Cost(most.prompt, written))
+                        paid(cost)
 
         def begin() -> tuple[list[T], Generator[T, None, None]]:
             return list(islice(rest := tokens(), 1)), rest
@@ -244,6 +255,7 @@ class Client:
             wait=wait,
             cost=None if worked else _FREE,
             unfit=too_long(status, error),
+            said=said,
         )
 
     def _silence(self, error: Exception, name: str) -> CallError:

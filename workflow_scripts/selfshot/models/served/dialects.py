@@ -109,6 +109,7 @@ class LlamaCpp:
             "post_sampling_probs": False,
             "return_tokens": True,
             "cache_prompt": True,
+            "timings_per_token": True,  # with the count of cached tokens, since we may hang up
             "stream": True,
             "seed": ask.seed,
             "samplers": ["temperature", "top_p"],  # and no others

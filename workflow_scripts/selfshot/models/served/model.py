@@ -14,7 +14,7 @@ from selfshot.files import digest
 from selfshot.models.backend import NO_HPB, Capabilities
 from selfshot.models.requests import Branch, Cost, Outcome, Request, Sample
 from selfshot.models.scheduler import Job, Memory, MemoryJournal, Pending
-from selfshot.models.served import storage
+from selfshot.models.served import openings, storage
 from selfshot.models.served.bodies import completion, request_body, sample_count, sent_body
 from selfshot.models.served.calls import Asking, Calls
 from selfshot.models.served.client import CallError, retried
@@ -33,13 +33,14 @@ FILTERED_CALLS = 3  # in a row for one request, before the run stops
 
 
 class ServedModel:
-    def __init__(self, settings: ModelSettings) -> None:
-        self._server = Server(settings)
+    def __init__(self, settings: ModelSettings, server: Server | None = None) -> None:
+        self._server = server or Server(settings)
         self.settings, self.key = self._server.settings, self._server.key
         self.capabilities = Capabilities(logprobs=False, remote=True)
         self.calls = 0
         self._folder = storage.replies_folder(self.settings)
         self._per_call: int = (settings.request_options or {}).get("n", SAMPLES_PER_CALL) or 1
+        self._refused: set[openings.Way] = set()
         self._unfit: deque[int] = deque(maxlen=KEPT_REFUSALS)  # hashes of requests
         self._paid: list[Reply] = []  # not yet reported
         self._provider: str | None = None  # that a router is held to
@@ -140,30 +141,41 @@ class ServedModel:
         """A reply, and the count of samples that the server would take. A busy one is asked for fewer."""
         was_rejected, listing = False, storage.as_recorded(self.settings, self._server.listing(stopped))
         count = 1 if listing.kind == "ollama" else count
+        way = openings.first_way(listing.kind, self._refused) if request.opening else "plain"
 
         def send(provider: dict[str, Any]) -> Reply:
-            body, native = sent_body(self.settings, request, listing, first, count), listing.kind == "ollama"
+            body = sent_body(self.settings, request, listing, first, count, way)
             body |= {"provider": body.get("provider", {}) | provider} if provider else {}
             return self._server.client.send(
-                body, request.name, request.decoding.max_tokens, stopped, native=native
+                body, request.name, request.decoding.max_tokens, stopped, native=listing.kind == "ollama"
             )
 
         def attempt() -> Reply:
-            nonlocal count, was_rejected
+            nonlocal count, was_rejected, way
             try:
                 return self._routed(send) if listing.routes else send({})
             except CallError as error:
+                if error.rejected and not error.unfit and openings.is_refusal(way, error.said):
+                    self._refused.add(way)
+                    way = openings.NEXT[way]
+                    return attempt()
                 if count == 1 or not (error.is_busy or error.rejected):
                     raise
-                count, was_rejected = count // 2 if error.is_busy else 1, error.rejected
+                count, was_rejected = count // 2, error.rejected
                 if error.is_busy:
                     raise
-            return attempt()
+                return attempt()
 
         reply = retried(attempt, stopped)
-        if was_rejected and count == 1:  # so it was `n` that the server rejected
-            self._per_call = 1
-        return reply, count
+        if was_rejected:  # so it was `n` that the server rejected
+            self._per_call = min(self._per_call, count)
+        if way != "opened":
+            return reply, count
+        if continued := openings.continued(request, reply):
+            return continued, count
+        self._refused.add(way)
+        again, count = self._ask(request, first, count, stopped)
+        return again.charged(reply), count
 
     def _routed(self, send: Callable[[dict[str, Any]], Reply]) -> Reply:
         """Providers quantise differently, so the one that gave the store's first reply gives them all."""
@@ -199,9 +211,11 @@ def _outcome(request: Request, replies: list[Reply]) -> Outcome:
         # Usage comes for a call, not for a choice, so its choices share it.
         share, extra = divmod(reply.completion_tokens, len(reply.choices) or 1)
         for i, choice in enumerate(reply.choices[: wanted - len(samples)]):
-            text, ended = completion(request, choice.text)
+            is_whole = bool(request.opening) and not reply.opened
+            text, ended = (choice.text, False) if is_whole else completion(request, choice.text)
             tokens = share + (i < extra)
             spent += tokens
-            samples.append(Sample(text, None, tokens, spent, choice.truncated and not ended))
+            samples.append(Sample(text, None, tokens, spent, choice.truncated and not ended, is_whole))
         costs.append(replace(reply.cost, written=spent - before) if reply.choices else reply.cost)
-    return Outcome(tuple(samples), spent, 0, prompt_tokens, bill=Cost.total(costs))
+    reasoned = any(reply.reasoned for reply in replies[:1])
+    return Outcome(tuple(samples), spent, 0, prompt_tokens, bill=Cost.total(costs), reasoned=reasoned)

@@ -34,10 +34,17 @@ class Reply:
     cache_write: int = 0
     filtered: int = 0  # choices that the server's content filter took, which are not among `choices`
     provider: str = ""  # that a router such as OpenRouter chose
+    opened: bool = False  # the choices go on from the request's `opening`
+    reasoned: bool = False  # the model reasoned apart from its answer
 
     @property
     def cost(self) -> Cost:
         return Cost(self.prompt_tokens, self.completion_tokens, self.cache_read, self.cache_write)
+
+    def charged(self, unused: "Reply") -> "Reply":
+        """With the tokens of a reply that it replaces."""
+        counts = "prompt_tokens", "completion_tokens", "cache_read", "cache_write"
+        return replace(self, **{name: getattr(self, name) + getattr(unused, name) for name in counts})
 
     def sound(self, *, chat: bool) -> "Reply":
         """Without what looks like a stored error. Continuing a text, a model may really stop at once."""
@@ -84,14 +91,19 @@ class _Choice(msgspec.Struct):
         return _well_formed(content)
 
     @property
-    def kept(self) -> str:
-        """The answer or, where there is none, the reasoning, which can still serve as a thought."""
-        if self.answer.strip() or not self.message:
-            return self.answer
+    def reasoning(self) -> str:
+        if not self.message:
+            return ""
         parts = self.message.content if isinstance(self.message.content, list) else []
         apart = [p.thinking or p.text for p in parts if isinstance(p, _Part) and p.type in _REASONING_PARTS]
-        reasoning = _words(self.message.reasoning_content or self.message.reasoning or apart).strip()
-        return think_block(_well_formed(reasoning)) if reasoning else self.answer
+        return _words(self.message.reasoning_content or self.message.reasoning or apart).strip()
+
+    @property
+    def kept(self) -> str:
+        """The answer or, where there is none, the reasoning, which can still serve as a thought."""
+        if self.answer.strip() or not self.reasoning:
+            return self.answer
+        return think_block(_well_formed(self.reasoning))
 
 
 _Count = Annotated[int, msgspec.Meta(ge=0)] | None
@@ -152,6 +164,13 @@ def _usage(answer: Any) -> Reply:
     return Reply((), prompt, written, screened=True, cache_read=read, cache_write=write)
 
 
+def cached_in(event: Any) -> int:
+    """The prompt tokens that llama.cpp's or SGLang's own path says it read from its cache."""
+    return (
+        field_of(event, int, "timings", "cache_n") or field_of(event, int, "meta_info", "cached_tokens") or 0
+    )
+
+
 def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tuple[Reply, Any]:
     """Return the choices that did not fail, and any error that came with them."""
     written = (counts := _usage(answer)).completion_tokens
@@ -172,6 +191,8 @@ def read_reply(answer: Any, limit: int | None, *, counts_first_only: bool) -> tu
             written += estimate if limit is None else limit if choice.truncated else min(limit, estimate)
     filtered, provider = sum(one.is_filtered for one in given), field_of(answer, str, "provider") or ""
     reply = replace(counts, choices=choices, completion_tokens=written, filtered=filtered, provider=provider)
+    unseen = field_of(answer, int, "usage", "completion_tokens_details", "reasoning_tokens")
+    reply = replace(reply, reasoned=bool(unseen) or any(one.reasoning for one in given))
     return reply, next((one.fault for one in given if one.fault), None)
 
 

@@ -1,0 +1,64 @@
+"""Draw a counted number of samples where each call pays for its prompt."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from selfshot.models.requests import CLOSING_FENCE, Outcome, Request
+from selfshot.problems import Task
+from selfshot.problems.extraction import holds_program
+from selfshot.problems.replies.reasoning import answer_start
+from selfshot.solvers.attempts import Attempts
+from selfshot.solvers.solver import Steps, generate
+from selfshot.solvers.variants import Variant
+
+
+def draw(
+    task: Task, variants: Sequence[Variant], greedy: Outcome, attempts: Attempts, enough: Callable[[], bool]
+) -> Steps[None]:
+    """The variants take turns, a call each, and share the samples."""
+    most, drawn = variants[0].request.decoding.samples or 0, 0
+    turns = deque((each, 0) for each in variants)
+    ratio = greedy.prompt_tokens / greedy.forward_passes if greedy.forward_passes else 1
+    while drawn < most and not enough():
+        each, own = turns.popleft()
+        count = call_size(drawn, most, ratio)
+        decoding = replace(each.request.decoding, samples=own + count)
+        (outcome,) = yield from generate([replace(each.request, decoding=decoding, together=True)])
+        yield from attempts.add(each.programs(task, replace(outcome, samples=outcome.samples[own:])))
+        drawn += count
+        if not outcome.samples:  # its prompt is too long
+            if not turns:
+                return
+            continue
+        turns.append((each, own + count))
+        if _pays_for_each(outcome, greedy):
+            ratio = 0
+
+
+def call_size(drawn: int, most: int, ratio: float) -> int:
+    """`ratio` is the prompt's length over a sample's, and 0 where samples do not share a prompt.
+
+    A larger call saves prompts, and wastes the samples after one that passes. If the next passes with a
+    chance p, the two costs sum to least at sqrt(2 * ratio / p). After greedy and `drawn` more have failed,
+    the rule of succession gives p = 1 / (drawn + 3).
+    """
+    best = max(2, round(math.sqrt(2 * ratio * (drawn + 3)))) if ratio else 1
+    left = most - drawn
+    return left if left - best <= best // 2 else best
+
+
+def can_open(task: Task, request: Request, greedy: Outcome) -> bool:
+    """A reply that is begun for the model has no reasoning, and ends with its first code block."""
+    if isinstance(request.context, str) or not greedy.samples:
+        return True
+    reply = greedy.samples[0].completion
+    first, closed, _ = reply.partition(CLOSING_FENCE)
+    is_cut_short = closed and holds_program(reply, task) and not holds_program(first + closed, task)
+    return not (greedy.reasoned or answer_start(reply) != 0 or is_cut_short)
+
+
+def _pays_for_each(outcome: Outcome, greedy: Outcome) -> bool:
+    """The server refuses or ignores `n`. A variant's prompt is about as long as greedy's, or longer."""
+    return outcome.prompt_tokens > 0.7 * len(outcome.samples) * greedy.prompt_tokens > 0
