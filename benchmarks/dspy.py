@@ -19,29 +19,27 @@ from beside_dspy import meter, tables
 from beside_dspy.tables import RESULTS, kept
 
 from selfshot import api
+from selfshot.models.backend import Capabilities
 from selfshot.models.settings import DEFAULT_MODEL
 from selfshot.problems import identity
 from selfshot.problems.overlap import Seen
+from selfshot.solvers.built_in import built_in_recipes
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.recipe_file import write_recipe
 
 MAX_TOKENS = 256
-TEST_PARTS = 4
 CLIENTS = Path(__file__).absolute().parent / "beside_dspy"
-SLOTS = 12
+SLOTS = 16
 TRAINING_STEPS = ["dspy-adapters", "dspy-optimise", "selfshot-prompts", "selfshot-race"]
-TEST_STEPS = ["baseline", "dspy-prompt", "dspy-choosing", "selfshot-prompt", "selfshot-choosing"]
-TEST_STEPS += ["dspy-matching"]
-STEPS = [*TRAINING_STEPS, *TEST_STEPS, "tables"]
+OWN_STEPS = ["selfshot-greedy", "selfshot-prompt", "selfshot-few", "selfshot-choosing"]
+STEPS = [*TRAINING_STEPS, "dspy-choosing", *OWN_STEPS, "tables"]
 NEEDS = {
-    "dspy-prompt": ["dspy-optimise"],
-    "dspy-choosing": ["dspy-prompt"],
     "selfshot-prompt": ["selfshot-prompts"],
-    "selfshot-choosing": ["selfshot-race"],
-    "dspy-matching": ["dspy-choosing", "selfshot-choosing"],
-    "tables": ["dspy-optimise", "selfshot-prompts", "selfshot-race"],
+    "selfshot-few": ["selfshot-greedy"],
+    "selfshot-choosing": ["selfshot-greedy", "selfshot-race"],
+    "tables": ["dspy-choosing"],
 }
 
 
@@ -60,77 +58,68 @@ def divide(source: Path, out: Path) -> None:
         p for p in problems if p.split in ("train", "validation") and not seen.has(identity(p), p.statement)
     ]
     spare = [problem for problem in problems if problem.split == "prompt"][:1]
-    parts = {f"test-{part + 1}": test[part::TEST_PARTS] for part in range(TEST_PARTS)}
-    for name, some in {"training": training, "test": test, "spare": spare, **parts}.items():
+    for name, some in {"training": training, "test": test, "spare": spare}.items():
         (out / f"{name}.json").write_text(json.dumps([rows[problem.task_id] for problem in some]))
 
 
 def dspy_command(step: str, server: meter.Server, arguments: argparse.Namespace) -> list[str]:
+    """Until its optimiser has run, DSPy has the plain prompt."""
     flags = {
-        "problems": "training.json" if step in TRAINING_STEPS else f"test{suffix(step, arguments)}.json",
-        "out": f"{step}{suffix(step, arguments)}.json",
+        "problems": "training.json" if step in TRAINING_STEPS else "test.json",
+        "out": f"{step}.json",
         "template": api.ProblemSettings.mbpp_template,
         "url": server.url,
         "budget": arguments.budget,
-        "quota": arguments.quota,
+        "samples": arguments.samples,
         "max-tokens": MAX_TOKENS,
         "threads": server.slots,
-    }
-    if step == "dspy-matching":
-        step, flags["samples"] = (
-            "dspy-choosing",
-            tables.matching_samples(arguments.out, suffix(step, arguments)),
-        )
+    } | ({"program": "dspy-program.json"} if kept(arguments.out, "dspy-optimise")["done"] else {})
     options = (f"--{name}={value}" for name, value in flags.items())
     return [arguments.dspy_python, str(CLIENTS / "program.py"), step.removeprefix("dspy-"), *options]
 
 
 def selfshot_command(step: str, server: meter.Server, arguments: argparse.Namespace) -> list[str]:
     """A race and the test of its winner are two runs, so that each has its own cost."""
-    out, folder = arguments.out, arguments.out / (step + suffix(step, arguments))
+    out, folder = arguments.out, arguments.out / step
     making = arguments.budget * 3 // 5  # the defaults' proportion
     racing = {"problems": str(out / "spare.json"), "train_problems": str(out / "training.json")}
-    testing = {"problems": str(out / f"test{suffix(step, arguments)}.json")}
+    testing = {"problems": str(out / "test.json")}
     own = {
         "selfshot-prompts": racing
         | {"race": "prompts", "shots": 2, "making_tokens": making, "race_tokens": arguments.budget - making},
-        "selfshot-race": racing | {"race_tokens": arguments.budget},
-        "baseline": testing | {"recipe": str(out / "greedy.json")},
+        "selfshot-race": racing | {"race_tokens": arguments.budget, "mean_cost": arguments.cost},
+        "selfshot-greedy": testing | {"recipe": str(out / "greedy.json")},
         "selfshot-prompt": testing | {"recipe": str(out / "selfshot-prompts" / RESULTS / "recipe.json")},
+        "selfshot-few": testing | {"recipe": str(out / "few.json")},
         "selfshot-choosing": testing | {"recipe": str(out / "selfshot-race" / RESULTS / "recipe.json")},
     }[step]
     shared = {
-        "model": arguments.model,
+        "model": DEFAULT_MODEL,  # llama-server answers to any name
         "base_url": server.url,
-        "server": "llamacpp",
         "concurrency": server.slots,
         "request_timeout": 3600,
         "max_tokens": MAX_TOKENS,
-        "mean_quota": arguments.quota,
         "shards": 1,
         "store": str(folder / "store"),
     }
     (folder / "run.json").write_text(json.dumps(shared | own, indent=1))
-    if step in TEST_STEPS:
+    if "selfshot-greedy" in NEEDS.get(step, ()) and not (folder / "store").exists():
+        shutil.copytree(out / "selfshot-greedy/store", folder / "store")
+    if step in OWN_STEPS:
         return [sys.executable, str(CLIENTS / "apply.py")]
     return [sys.executable, "-m", "selfshot", "run", "improve", "--cores", "1", "--configfile", "run.json"]
 
 
-def suffix(step: str, arguments: argparse.Namespace) -> str:
-    """Of the files of a step that solves a part of the test problems."""
-    return f"-{arguments.part}" if arguments.part and step in TEST_STEPS else ""
-
-
 def run(step: str, arguments: argparse.Namespace) -> None:
-    name = step + suffix(step, arguments)
-    stored = kept(arguments.out, name)
+    stored = kept(arguments.out, step)
     if stored["done"]:
         return
-    # Steps and parts can run at once. DSPy's choosing must find its greedy replies under their address.
-    place = STEPS.index("dspy-prompt" if step in ("dspy-choosing", "dspy-matching") else step)
-    port = arguments.port + place + 10 * (arguments.part if suffix(step, arguments) else 0)
+    # Steps can run at once, but for the searches, which must find greedy's replies under their address.
+    port = arguments.port + STEPS.index(
+        "selfshot-greedy" if "selfshot-greedy" in NEEDS.get(step, ()) else step
+    )
     server = meter.Server(arguments.server, str(arguments.gguf.absolute()), SLOTS, port)
-    folder = arguments.out / ("" if step.startswith("dspy") else name)
+    folder = arguments.out / ("" if step.startswith("dspy") else step)
     folder.mkdir(exist_ok=True)
     command = (dspy_command if step.startswith("dspy") else selfshot_command)(step, server, arguments)
     cost, done = meter.Cost(**stored["cost"]), False
@@ -140,7 +129,11 @@ def run(step: str, arguments: argparse.Namespace) -> None:
     except subprocess.CalledProcessError:
         sys.exit(f"The step {step} failed. The same command resumes it.")
     finally:
-        (arguments.out / f"{name}.cost.json").write_text(json.dumps({"done": done, "cost": asdict(cost)}))
+        (arguments.out / f"{step}.cost.json").write_text(json.dumps({"done": done, "cost": asdict(cost)}))
+
+
+def has_prompt(out: Path) -> bool:
+    return json.loads((out / "selfshot-prompts" / RESULTS / "recipe.json").read_text())["name"] != "greedy"
 
 
 def parse() -> argparse.Namespace:
@@ -149,13 +142,13 @@ def parse() -> argparse.Namespace:
     parser.add_argument("steps", nargs="*", metavar="STEP", help=f"default: {' '.join(STEPS)}")
     parser.add_argument("--gguf", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="its name on the hub, for its tokenizer")
     parser.add_argument("--server", default="llama-server")
     parser.add_argument("--dspy-python", default=sys.executable, help="one that imports dspy and selfshot")
-    parser.add_argument("--port", type=int, default=23910, help="the first of fifty, on loopback")
+    parser.add_argument("--port", type=int, default=23910, help="the first of ten, on loopback")
     parser.add_argument("--budget", type=int, default=60_000, help="tokens on training problems")
-    parser.add_argument("--quota", type=int, default=150, help="mean written tokens for a test problem")
-    parser.add_argument("--part", type=int, choices=range(1, 1 + TEST_PARTS), help="of the test problems")
+    parser.add_argument("--samples", type=int, default=11, help="BestOfN's largest N")
+    parser.add_argument("--cost", type=int, default=1000, help="the race's `mean_cost`, in tokens")
+    parser.add_argument("--quota", type=int, default=150, help="of `search` in the step selfshot-few")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.steps) - set(STEPS):
         parser.error(f"{min(unknown)} is no step: choose from {', '.join(STEPS)}.")
@@ -170,7 +163,7 @@ def parse() -> argparse.Namespace:
 
 def prepare(arguments: argparse.Namespace) -> None:
     """Once for a folder, whose steps must all have the same settings."""
-    settings = {name: getattr(arguments, name) for name in ("model", "port", "budget", "quota")}
+    settings = {name: getattr(arguments, name) for name in ("port", "budget", "samples", "cost", "quota")}
     settings["gguf"], record = arguments.gguf.name, arguments.out / "settings.json"
     if record.exists():
         if (stored := json.loads(record.read_text())) != settings:
@@ -180,6 +173,11 @@ def prepare(arguments: argparse.Namespace) -> None:
     divide(arguments.problems, arguments.out)
     greedy = Decode(Style().template(), api.Decoding("greedy", max_tokens=MAX_TOKENS))
     write_recipe(arguments.out / "greedy.json", Recipe("greedy", greedy), None)
+    served = Capabilities(logprobs=False, remote=True)
+    few = built_in_recipes(
+        greedy.template, served, api.Decoding(quota=arguments.quota, max_tokens=MAX_TOKENS)
+    )
+    write_recipe(arguments.out / "few.json", few[0], None)
     record.write_text(json.dumps(settings))
 
 
@@ -189,12 +187,12 @@ def main() -> None:
     try:
         prepare(arguments)
         for step in arguments.steps or STEPS:
-            needs = (each + suffix(each, arguments) for each in NEEDS.get(step, ()))
-            if missing := [name for name in needs if not kept(arguments.out, name)["done"]]:
+            if missing := [name for name in NEEDS.get(step, ()) if not kept(arguments.out, name)["done"]]:
                 sys.exit(f"The step {step} needs {missing[0]} first.")
             if step == "tables":
-                tables.show(arguments.out, load(arguments.out / "test.json"))
-            elif step != "selfshot-prompt" or tables.has_prompt(arguments.out):
+                test = load(arguments.out / "test.json")
+                tables.show(arguments.out, test, arguments.samples, OWN_STEPS, TRAINING_STEPS)
+            elif step != "selfshot-prompt" or has_prompt(arguments.out):
                 run(step, arguments)
     except (api.SelfshotError, OSError) as error:
         sys.exit(str(error))

@@ -5,7 +5,6 @@ A run would also decode greedily, for its baseline, and the server's cost could 
 
 import json
 from pathlib import Path
-from statistics import fmean
 
 from selfshot import api
 from selfshot.evaluation.session import Session
@@ -14,14 +13,13 @@ from selfshot.solvers.recipe_file import read_recipe
 
 def main() -> None:
     run = json.loads(Path("run.json").read_text())
-    problems = api.load_problems(api.ProblemSettings(run["problems"], mbpp_template=run["mbpp_template"]))
-    keys = "model", "base_url", "server", "concurrency", "request_timeout", "store"
+    problems = api.load_problems(api.ProblemSettings(run["problems"]))
+    keys = "model", "base_url", "concurrency", "request_timeout", "store"
     model = api.open_generator(api.ModelSettings(**{key: run[key] for key in keys}))
     recipe, _ = read_recipe(Path(run["recipe"]))
     with api.Judge(api.JudgeSettings()) as judge:
         solved = Session(model, judge).solve([(recipe, problem.task) for problem in problems])
     Path("programs.json").write_text(json.dumps({s.trial.task_id: "".join(s.programs) for s in solved}))
-    print(f"Forward passes for a problem: {fmean(each.outcome.forward_passes for each in solved):.0f}")
 
 
 if __name__ == "__main__":

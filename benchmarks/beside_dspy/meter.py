@@ -35,8 +35,9 @@ class Server:
 
 @dataclass
 class Cost:
-    sent: int = 0  # prompt tokens, as a hosted model would bill them
+    sent: int = 0  # prompt tokens, as a hosted model would bill them: once for a call, whatever its `n`
     computed: int = 0  # of those, the ones that the server had not cached
+    unshared: int = 0  # `sent`, had each sample been a call of its own
     written: int = 0
     server_seconds: float = 0
     client_seconds: float = 0
@@ -57,6 +58,8 @@ def run(command: Sequence[str], server: Server, folder: Path, cost: Cost) -> Non
             lines = _get(port, "/metrics")[1].decode().splitlines()
             counters = dict(line.split() for line in lines if not line.startswith("#"))
             cost.computed += int(float(counters["llamacpp:prompt_tokens_total"]))
+            # A reply's `usage` counts only the first of its samples.
+            cost.written += int(float(counters["llamacpp:tokens_predicted_total"]))
 
 
 def _children_seconds() -> float:
@@ -112,23 +115,28 @@ def _llama(server: Server, log: Path) -> Iterator[tuple[int, psutil.Process]]:
 
 @contextmanager
 def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
-    """The server's own counters leave out cached prompts, and what it wrote before a client hung up."""
+    """The server's own counters leave out cached prompts."""
     counting = threading.Lock()
 
     class Forward(BaseHTTPRequestHandler):
+        def send_response(self, code: int, message: str | None = None) -> None:
+            """Without a `Server` header of the proxy's own: a client knows llama.cpp by that."""
+            self.send_response_only(code, message)
+
         def do_POST(self) -> None:
-            body, last = self.rfile.read(int(self.headers.get("Content-Length", 0))), b"{}"
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             with suppress(ConnectionError), _calling(target, self.command, self.path, body) as response:
+                answer = response.read()
+                if "completions" in self.path and response.status == 200:
+                    reply = json.loads(answer)
+                    with counting:
+                        cost.sent += reply["usage"]["prompt_tokens"]
+                        cost.unshared += reply["usage"]["prompt_tokens"] * len(reply["choices"])
                 self.send_response(response.status)
-                self.send_header("Content-Type", response.headers["Content-Type"])
+                for name in "Content-Type", "Server":
+                    self.send_header(name, response.headers[name])
                 self.end_headers()
-                for line in response:  # a whole reply, or an event of a stream
-                    last = line.removeprefix(b"data:").strip() or last
-                    self.wfile.write(line)
-            if "completion" in self.path:
-                sent, written = _tokens(json.loads(last))
-                with counting:
-                    cost.sent, cost.written = cost.sent + sent, cost.written + written
+                self.wfile.write(answer)
 
         do_GET = do_POST
 
@@ -144,10 +152,3 @@ def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
             yield
         finally:
             proxy.shutdown()
-
-
-def _tokens(reply: dict) -> tuple[int, int]:
-    """From an OpenAI-style reply of one sample, or the last event of a stream. An error has none."""
-    if usage := reply.get("usage"):
-        return usage["prompt_tokens"], usage["completion_tokens"]
-    return reply.get("tokens_evaluated", 0), reply.get("tokens_predicted", 0)

@@ -2,13 +2,11 @@
 
 import argparse
 import json
-import math
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import dspy
 import requests
@@ -62,7 +60,12 @@ class Completions:
             model=request.model,
             message=Message.assistant(choice["text"] or "\n"),  # DSPy takes an empty reply for a fault
             finish_reason=choice["finish_reason"],
-            usage=Usage(usage["prompt_tokens"], usage["completion_tokens"], usage["total_tokens"]),
+            usage=Usage(
+                usage["prompt_tokens"],
+                usage["completion_tokens"],
+                usage["total_tokens"],
+                cache_read_tokens=usage["prompt_tokens_details"]["cached_tokens"],
+            ),
         )
 
 
@@ -111,12 +114,28 @@ class Choosing(dspy.Module):
         self.greedy, self.samples, self.sandbox = greedy, samples, sandbox
 
     def forward(self, problem: str):
-        first = self.greedy(problem=problem)
-        if self.sandbox.fits({"problem": problem}, first, None):
-            return first
-        sampler = self.greedy.deepcopy()
-        sampler.update_config(temperature=TEMPERATURE)
-        return dspy.BestOfN(sampler, self.samples, self.sandbox.fits, threshold=1.0)(problem=problem)
+        """Every call in order. BestOfN ends at the first that passes, so a smaller N is a prefix."""
+        usages, tried = Usages(), []
+
+        def reward(inputs, prediction, seconds: float | None = SAMPLE_SECONDS) -> float:
+            passed, usage = self.sandbox.fits(inputs, prediction, seconds), usages.calls[-1]
+            cost = {
+                "sent": usage.input_tokens,
+                "unshared": usage.input_tokens,
+                "written": usage.output_tokens,
+            }
+            cost["computed"] = usage.input_tokens - usage.cache_read_tokens
+            tried.append({"program": prediction.program, "passed": bool(passed), "cost": cost})
+            return passed
+
+        with dspy.context(callbacks=[usages]):
+            if not reward({"problem": problem}, self.greedy(problem=problem), None):
+                sampler = self.greedy.deepcopy()
+                sampler.update_config(temperature=TEMPERATURE)
+                dspy.BestOfN(sampler, self.samples, reward, threshold=1.0)(problem=problem)
+        if len(tried) != len(usages.calls) or not (tried[-1]["passed"] or len(tried) > self.samples):
+            raise RuntimeError("A call of BestOfN failed.")  # it only prints that
+        return dspy.Prediction(tried=tried)
 
 
 def predictor() -> dspy.Predict:
@@ -174,10 +193,7 @@ def optimise(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.
         )
         with dspy.context(callbacks=[usages]):
             made = optimiser.compile(predictor(), trainset=training, valset=validation, restrict=[seed])
-        return made.candidate_programs[0] | {
-            "tokens": sum(usage.total_tokens for usage in usages.calls),
-            "length": fmean(usage.output_tokens for usage in usages.calls[-len(validation) :]),
-        }
+        return made.candidate_programs[0] | {"tokens": sum(usage.total_tokens for usage in usages.calls)}
 
     def together(seeds: range) -> list[dict]:
         """Bootstrapping makes one call at a time, which leaves a server's batch nearly empty."""
@@ -192,49 +208,30 @@ def optimise(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.
     candidates += together(range(FIRST_CANDIDATE + 2, FIRST_CANDIDATE + 2 + more))
     best = max(candidates, key=lambda each: each["score"])  # the first of equals, as BootstrapRS takes
     best["program"].save("dspy-program.json")
-    failing = 1 - fmean(sandbox.fits(e, best["program"](**e.inputs()), None) for e in validation)  # cached
     return {
         "candidates": [{key: each[key] for key in ("seed", "score", "tokens")} for each in candidates],
         "chosen": best["seed"],
-        "samples": affordable(arguments.quota, best["length"], failing),
     }
 
 
-def affordable(quota: int, length: float, failing: float) -> int:
-    """The N at which a problem writes `quota` tokens on average, rounded up as some stop early."""
-    return max(1, math.ceil((quota - length) / (length * max(failing, 1 / VALIDATION))))
-
-
-def prompt(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.Namespace) -> object:
-    return answers(compiled(), problems)
-
-
 def choosing(problems: list[api.Problem], sandbox: Sandbox, arguments: argparse.Namespace) -> object:
-    samples = arguments.samples or json.loads(Path("dspy-optimise.json").read_text())["samples"]
-    return answers(Choosing(compiled(), samples, sandbox), problems)
-
-
-def compiled() -> dspy.Predict:
     program = predictor()
-    program.load("dspy-program.json")
-    return program
-
-
-def answers(program: dspy.Module, problems: list[api.Problem]) -> dict[str, str]:
+    if arguments.program:
+        program.load(arguments.program)
     asked = [dspy.Example(problem=problem.statement).with_inputs("problem") for problem in problems]
-    made = program.batch(asked, max_errors=1, timeout=0)
-    return {problem.task_id: answer.program for problem, answer in zip(problems, made, strict=True)}
+    made = Choosing(program, arguments.samples, sandbox).batch(asked, max_errors=1, timeout=0)
+    return {problem.task_id: answer.tried for problem, answer in zip(problems, made, strict=True)}
 
 
 def main() -> None:
-    steps = {step.__name__: step for step in (adapters, optimise, prompt, choosing)}
+    steps = {step.__name__: step for step in (adapters, optimise, choosing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=steps)
     for name in "problems", "out", "template", "url":
         parser.add_argument(f"--{name}", required=True)
-    for name in "budget", "quota", "max-tokens", "threads":
+    for name in "budget", "samples", "max-tokens", "threads":
         parser.add_argument(f"--{name}", type=int, required=True)
-    parser.add_argument("--samples", type=int, help="BestOfN's N, in place of the one that `optimise` found")
+    parser.add_argument("--program", help="that `optimise` saved, in place of the plain prompt")
     arguments = parser.parse_args()
     lm = dspy.LM("model", temperature=0, max_tokens=arguments.max_tokens, engine=Completions(arguments.url))
     dspy.configure_cache(disk_cache_dir="dspy-cache")
