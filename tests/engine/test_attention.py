@@ -229,9 +229,10 @@ def test_a_16_bit_pass_at_real_width_reads_no_tensor_on_the_host(architecture, m
 
 
 def test_passes_are_padded_to_a_few_sizes():
-    rows = np.arange(1, 385)
+    rows = np.arange(1, 3073)
     sizes = np.array([size_for(int(count)) for count in rows])
-    assert sorted(set(sizes)) == [16, 32, 48, 64, 96, 128, 192, 256, 384]
+    assert sorted(set(sizes))[:10] == [16, 32, 48, 64, 96, 128, 192, 256, 320, 384] and len(set(sizes)) == 32
+    assert (sizes <= 1.125 * rows)[512:].all()
     assert (rows <= sizes).all() and (sizes <= np.maximum(1.5 * rows, rows + 15)).all()
 
 

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from selfshot.errors import SelfshotError
 from selfshot.models.local.card import describe
+from selfshot.models.local.queries import pack
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.requests import Decoding, Message, Request
 from selfshot.models.settings import ModelSettings
@@ -56,7 +57,7 @@ def write(vocabulary, asked, reply, prompt="Double.\n", stored=()):
     tree = Tree(asked, prompt, vocabulary, fill=False)
     search = SamplingSearch(tree, stored)
     while queries := search.wanted(1, bold=True):
-        search.record(queries[0], [(tokens[queries[0].prefix.length - len(tree.tokens)], 0.0)])
+        search.record(queries[0], pack([(tokens[queries[0].prefix.length - len(tree.tokens)], 0.0)]))
     return search.outcome().samples[0].completion, search.take_unsaved(), search.computed
 
 

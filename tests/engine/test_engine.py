@@ -1,16 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 import transformers
-from torch.multiprocessing.reductions import StorageWeakRef
 
 from engine.oracle import CONTEXT, Oracle, assert_same, request, save_model
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
-from selfshot.models.local.engine import ROWS_PER_NODE, Engine
+from selfshot.models.local.engine import Engine
 from selfshot.models.local.identity import resolve
-from selfshot.models.local.loading import load_weights
 from selfshot.models.local.memory import Footprint
-from selfshot.models.local.queries import Prefix, Top
+from selfshot.models.local.queries import Draw, Prefix, Top
 from selfshot.models.requests import Message
 from selfshot.models.settings import ModelSettings
 
@@ -71,7 +71,7 @@ def test_gptj_6b_at_the_papers_quota_fits_a_24_gb_card():
     footprint = Footprint.of(config, 2)
     assert footprint.token_bytes == 28 * 2 * 4096 * 2
     free = 23 * 2**30 - weights  # the driver and CUDA's context take up to 1 GiB
-    tokens = footprint.tokens_on_gpu(free, ROWS_PER_NODE * ModelSettings.batch_size)
+    tokens = footprint.tokens_on_gpu(free, footprint.batch_on_gpu(free, 128))
     assert tokens >= config.n_positions + 10_000 + 500  # the longest prompt, Q and the overshoot of L
     assert tokens * (footprint.token_bytes + footprint.layer_bytes) < free - 2**30
 
@@ -117,6 +117,22 @@ def test_cuda_draws_the_cpus_samples(model):
     assert cpu == cuda
 
 
+@needs_gpu
+def test_cuda_waits_for_the_card_only_when_a_batch_is_read(model):
+    engine, stem = model(device="cuda").engine(), Prefix.of([5, 6])
+    if not engine.overlaps:
+        pytest.skip("this card runs masked attention")
+    queries = [Top(Prefix(stem, 1), 4, allowed=(1, 2, 3), known=[2]), Draw(Prefix(stem, 2), 0.8, 0.9, "seed")]
+    engine.answer(queries)  # which captures a graph
+    expected = engine.start(queries).read()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        first, second = engine.start(queries), engine.start(queries[::-1], beside=True)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert first.read() == expected == second.read()[::-1]
+
+
 def test_a_search_beyond_longropes_switch_is_refused(new_model, tmp_path):
     factors = {"short_factor": [1.0] * 4, "long_factor": [2.0] * 4, "factor": 2.0, "rope_theta": 1e4}
     rope = {"rope_type": "longrope", "original_max_position_embeddings": 32} | factors
@@ -125,21 +141,48 @@ def test_a_search_beyond_longropes_switch_is_refused(new_model, tmp_path):
         new_model(model=folder).check([asked])
 
 
-def test_the_hosts_weights_are_freed_once_on_a_device(toy, monkeypatch):
-    held = []
-
-    def load(*arguments):
-        model = load_weights(*arguments)
-        held.extend(StorageWeakRef(weight.untyped_storage()) for weight in model.parameters())
-        return model
-
-    monkeypatch.setattr("selfshot.models.local.loading.load_weights", load)
+@pytest.fixture
+def on_a_card(monkeypatch):
+    """torch's meta device, with an H100's properties."""
     monkeypatch.setattr("selfshot.models.local.devices.claim", lambda *_: "meta")
-    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
-    engine = Engine(ModelSettings(toy, dtype="float16", kv_memory_mb=1))
-    assert engine.forward.uses_graphs
-    assert held and all(storage.expired() for storage in held)
+    for name, answer in {
+        "set_device": None,
+        "get_device_capability": (9, 0),
+        "get_device_properties": SimpleNamespace(multi_processor_count=132),
+        "mem_get_info": (79 * 2**30, 80 * 2**30),
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+
+
+@pytest.mark.parametrize(("given", "size"), [(None, 1024), (7, 7)])
+def test_weights_go_straight_to_a_card_which_sizes_the_batch(toy, on_a_card, monkeypatch, given, size):
+    monkeypatch.delattr(torch.nn.Module, "to")
+    engine = Engine(ModelSettings(toy, dtype="float16", batch_size=given))
+    assert (engine.batch_size, engine.overlaps, engine.forward.uses_graphs) == (size, True, True)
+    model = engine._run.args[0]
+    assert not model.use_kernels and all(tensor.is_meta for tensor in [*model.parameters(), *model.buffers()])
+
+
+def test_weights_too_large_for_the_card_are_named(toy, on_a_card, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", full)
+    with pytest.raises(SelfshotError, match="does not fit on meta"):
+        Engine(ModelSettings(toy, dtype="float16"))
+
+
+@pytest.mark.parametrize(
+    ("width", "vocabulary", "processors", "free_gb", "size"),
+    [
+        (4096, 50400, 132, 66, 512),
+        (576, 49152, 132, 78, 1024),
+        (576, 152000, 132, 8, 256),
+        (8192, 50400, 40, 2, 128),
+    ],
+)
+def test_the_batch_follows_the_card_and_the_model(width, vocabulary, processors, free_gb, size):
+    assert Footprint(1, 1, 1, vocabulary, width).batch_on_gpu(free_gb * 2**30, processors) == size
 
 
 @pytest.mark.parametrize(("length", "size"), [(64, "65 tokens"), (10**6, "1000001 characters")])

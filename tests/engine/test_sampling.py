@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from engine.oracle import assert_same, found, request
 from selfshot.models.local.choice import choose, largest
-from selfshot.models.local.queries import Draw, Prefix
+from selfshot.models.local.queries import Draw, Prefix, Top, unpack
 
 
 @settings(max_examples=10)
@@ -52,11 +52,17 @@ def test_a_draw_follows_the_tempered_nucleus(temperature, top_p):
     values, order = (logprobs.double() / temperature).softmax(0).sort(descending=True)
     kept = values.cumsum(0) - values < top_p
     draws = [Draw(Prefix.of([0]), temperature, top_p, str(seed)) for seed in range(count)]
-    seen = torch.tensor([answer[0][0] for answer in choose(logprobs.repeat(count, 1), draws)]).bincount(
-        minlength=150
-    )
+    answers = choose(logprobs.repeat(count, 1), draws)()
+    seen = torch.tensor([unpack(answer)[0][0] for answer in answers]).bincount(minlength=150)
     assert seen[order[~kept]].sum() == 0
     assert chisquare(seen[order[kept]], values[kept] / values[kept].sum() * count).pvalue > 0.001
+
+
+def test_ties_go_to_the_lowest_token_and_what_is_ruled_out_is_left_out():
+    logits, root = torch.tensor([0.0, 2, 1, 2, 1, 2]).repeat(3, 1), Prefix.of([0])
+    queries = [Top(root, 5), Top(root, 5, allowed=(4, 2, 3), known=[3]), Top(root, 1, known=[1])]
+    found = [[token for token, _ in unpack(answer)] for answer in choose(logits, queries)()]
+    assert found == [[1, 3, 5, 2, 4], [2, 4], [3]]
 
 
 @pytest.mark.parametrize("size", [5, 4096, 5003])

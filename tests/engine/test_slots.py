@@ -39,3 +39,11 @@ def test_every_row_attends_to_its_own_ancestors(seed):
         sizes = [len({key for tip in tips[: n + 1] for key in ancestry(tip)}) for n in range(len(tips))]
         assert count == sum(size <= 40 for size in sizes)
         prefixes += tips
+
+
+def test_a_batch_beside_another_evicts_none_of_its_slots():
+    slots, first, second = Slots(100), Prefix.of([0] * 70), Prefix.of([1] * 20)
+    slots.plan([first])
+    assert slots.plan([second, Prefix.of([2] * 20)], beside=True)[1] == 1
+    rows, _ = slots.plan([tip := Prefix(first, 0)], beside=True)
+    assert [row.prefix for row in rows] == [tip] and rows[0].path.tolist() == [*range(70), 90]

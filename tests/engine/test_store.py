@@ -159,9 +159,9 @@ from selfshot.models.local.engine import Engine
 from selfshot.models.requests import Decoding, Request
 from selfshot.models import scheduler
 from selfshot.search.local_model import LocalModel, ModelSettings
-scheduler.SAVE_SECONDS, passes, answer = 0, itertools.count(), Engine.answer
+scheduler.SAVE_SECONDS, passes, start = 0, itertools.count(), Engine.start
 end = lambda: sys.exit(1) if "transformers" in sys.modules else os.kill(os.getpid(), 9)
-Engine.answer = lambda *arguments: end() if next(passes) == 40 else answer(*arguments)
+Engine.start = lambda *arguments, **options: end() if next(passes) == 40 else start(*arguments, **options)
 model = LocalModel(ModelSettings({toy!r}, store={str(tmp_path)!r}, dtype="float32", batch_size=4))
 model.generate([Request("toy", {CONTEXT!r}, "dedent", Decoding(quota=200, max_tokens=12))])
 """

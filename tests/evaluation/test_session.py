@@ -119,13 +119,13 @@ def test_without_a_store_a_larger_quota_pays_for_the_rest_and_another_task_pays_
 
 
 def test_a_lists_batches_repeat(local, monkeypatch):
-    batches, real = [], Engine.answer
+    batches, real = [], Engine.start
 
-    def recorded(engine, queries):
+    def recorded(engine, queries, **options):
         batches.append([query.prefix.key for query in queries])
-        return real(engine, queries)
+        return real(engine, queries, **options)
 
-    monkeypatch.setattr(Engine, "answer", recorded)
+    monkeypatch.setattr(Engine, "start", recorded)
     asked = [request("#" * n + CONTEXT, quota=10) for n in range(6)]
     pairs = [doing(each, [RIGHT + "#" * n], request(quota=20 + n)) for n, each in enumerate(asked)]
     with Session(local, Judge(JudgeSettings(), 2)) as session:
@@ -136,19 +136,19 @@ def test_a_lists_batches_repeat(local, monkeypatch):
 
 
 def test_a_fault_fails_only_its_own_task(local, oracle, monkeypatch):
-    real, judged = Engine.answer, Worker.judge
+    real, judged = Engine.start, Worker.judge
 
-    def overflowing(engine, queries):
+    def overflowing(engine, queries, **options):
         if any(query.prefix.length > 35 for query in queries):
             raise SelfshotError("overflow")
-        return real(engine, queries)
+        return real(engine, queries, **options)
 
     def breaking(worker, problem, program):
         if "fork" in program:
             raise OSError("cannot fork")
         return judged(worker, problem, program)
 
-    monkeypatch.setattr(Engine, "answer", overflowing)
+    monkeypatch.setattr(Engine, "start", overflowing)
     monkeypatch.setattr(Worker, "judge", breaking)
     faults = {
         "tokens in all": request("#" * 70),

@@ -57,7 +57,7 @@ class Memory(defaultdict[str, MemoryJournal]):
 class Work(Protocol):
     computed: int  # new nodes sent through the model, or tokens that a server wrote
 
-    def take_unsaved(self) -> Sequence[Any]:
+    def take_unsaved(self) -> Iterable[Any]:
         """The records for the store since the last call."""
         ...
 

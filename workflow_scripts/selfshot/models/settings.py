@@ -36,7 +36,12 @@ class ModelSettings(Settings):
         "The weights' precision. `auto` takes the fastest of the floating-point ones that suits the device. "
         "`int8` is 8-bit weights, on a CPU.",
     )
-    batch_size: int = setting(128, "Nodes in one forward pass.", minimum=1, operational=True)
+    batch_size: int | None = setting(
+        None,
+        "Nodes in one forward pass. With null, 128 on a CPU, and up to 1,024 by the GPU and the model.",
+        minimum=1,
+        operational=True,
+    )
     kv_memory_mb: int | None = setting(
         None, "A job's memory for keys and values. With null it goes by device.", minimum=1, operational=True
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
-from selfshot.models.local.queries import Answer, Prefix, Query, Top
+from selfshot.models.local.queries import Answer, Prefix, Query, Top, pack
 from selfshot.models.scheduler import Job, Model, Scheduler, Wave
 from selfshot.models.served.calls import Asking
 from selfshot.models.served.continuations import Reached
@@ -109,7 +109,7 @@ class _Flying:
                 return queries
             for query, place in zip(queries, places, strict=True):
                 if place in answers:
-                    self.search.record(query, answers[place])
+                    self.search.record(query, pack(answers[place]))
 
 
 def _bound_for(query: Query, going: dict[tuple[_Lane, bytes], _Flight]) -> _Flight | None:

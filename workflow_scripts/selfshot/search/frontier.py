@@ -24,8 +24,10 @@ class Frontier:
     def push(self, node: Node) -> None:
         heapq.heappush(self._heap, (-node.logprob, next(self._pushes), node, ITSELF))
 
-    def push_other_children(self, node: Node) -> None:
+    def descend(self, node: Node) -> Node:
+        """Push all the children of an explored node but the likeliest, and return that one."""
         self._push_child(node, 1, next(self._pushes))
+        return self._memo.child(node, 0)
 
     def blocker(self) -> Node | None:
         """The node whose further children must be computed before anything else is asked of the frontier."""

@@ -38,8 +38,7 @@ def hpb(memo: Memo, root: Node, quota: int, distance: int) -> Generator[Node, No
             while not memo.knows(node):
                 yield node
             forward_passes += 1
-            frontier.push_other_children(node)
-            node = memo.child(node, 0)
+            node = frontier.descend(node)
         else:
             frontier.push(node)
         descents.append(Descent(start, node, emitted, forward_passes, frontier.exact))

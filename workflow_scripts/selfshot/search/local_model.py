@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from selfshot.models.backend import Capabilities
 from selfshot.models.local.card import CARD_VERSION, ModelCard, describe, renewed
 from selfshot.models.local.identity import fetch, resolve
+from selfshot.models.local.memory import LEAST_BATCH
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.settings import ModelSettings
 from selfshot.search.batches import Batches
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from selfshot.models.local.engine import Engine
 
 STORED_CHILDREN = 16
+LOADS: list[float] = []  # the seconds that this process took to load each model
 
 
 class LocalModel(TreeModel):
@@ -51,11 +53,12 @@ class LocalModel(TreeModel):
             from selfshot.models.local.engine import Engine
 
             self._engine = Engine(resolve(self.settings))  # a folder may have changed meanwhile
-            self.stats.seconds -= time.perf_counter() - started
+            LOADS.append(seconds := time.perf_counter() - started)
+            self.stats.seconds -= seconds
         return self._engine
 
     def scheduler(self) -> Batches:
-        return Batches(self, self.engine, self.settings.batch_size)
+        return Batches(self, self.engine, self.settings.batch_size or LEAST_BATCH)
 
     def report(self) -> None:
         self.stats.replayed = self._engine.replayed if self._engine else 0

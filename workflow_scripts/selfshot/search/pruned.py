@@ -1,12 +1,13 @@
 """HPB that has a temperature, leaves useless branches and stops on its quota."""
 
-import math
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from math import exp, log
 
-from selfshot.models.local.queries import Query
+from selfshot.models.local.queries import Query, logprobs_of
 from selfshot.models.requests import Outcome, Sample
 from selfshot.search.frontier import Frontier
-from selfshot.search.memo import Children, Memo, MemoSearch
+from selfshot.search.memo import Children, Memo
+from selfshot.search.memo_search import MemoSearch
 from selfshot.search.pruning import Pruner
 from selfshot.search.tree import Node, Tree
 
@@ -20,33 +21,32 @@ class TemperedMemo(Memo):
     """
 
     def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
-        # The children that came at once: a server may return fewer than `width`.
-        self._first: dict[bytes, int] = {}
         super().__init__(tree, stored, width)
+        self._norms: dict[bytes, tuple[float, float]] = {}
+        self._temperature = max(tree.request.decoding.temperature, COLDEST)
 
     def _scaled(self, node: Node, logprob: float) -> float:
-        children = self._children[node.prefix.key][: self._first[node.prefix.key]]
-        top, temperature = children[0][1], max(self.tree.request.decoding.temperature, COLDEST)
-        total = sum(math.exp((other - top) / temperature) for _, other in children)
-        return (logprob - top) / temperature - math.log(total)
-
-    def _add(self, entry: Children) -> None:
-        super()._add(entry)
-        if not entry.rank:
-            self._first.setdefault(entry.node, min(self._width, len(self._children[entry.node])))
+        temperature = self._temperature
+        if not (norm := self._norms.get(key := node.prefix.key)):
+            first = logprobs_of(self._first.get(key, self._children[key]))[: self._width]
+            top = first[0]
+            self._norms[key] = norm = top, log(sum([exp((other - top) / temperature) for other in first]))
+        return (logprob - norm[0]) / temperature - norm[1]
 
 
 def pruned_hpb(memo: Memo) -> Generator[Node, None, Outcome]:
     """Yield a node whenever the memo lacks its children."""
     tree, decoding = memo.tree, memo.tree.request.decoding
-    frontier, pruner = Frontier(memo, tree.root()), Pruner(tree.request, tree.context)
+    frontier, pruner = Frontier(memo, memo.root), Pruner(tree.request, tree.context)
     samples = []
     forward_passes = 0
     if tree.request.pruning == "later":
         node = frontier.pop()
         while not (node.terminal or tree.at_limit(node)):
             pruner.fate(node.text.decode(errors="replace"), ended=False)  # so that it knows these lines
-            node = yield from _descend(memo, frontier, node)
+            while not memo.knows(node):
+                yield node
+            node = frontier.descend(node)
         samples.append(node.sample(forward_passes := node.depth))
     while forward_passes < decoding.quota:
         while blocker := frontier.blocker():
@@ -63,22 +63,17 @@ def pruned_hpb(memo: Memo) -> Generator[Node, None, Outcome]:
                 )
             if fate != "grow" or forward_passes == decoding.quota or tree.at_limit(node):
                 break
-            node = yield from _descend(memo, frontier, node)
+            while not memo.knows(node):
+                yield node
+            node = frontier.descend(node)
             forward_passes += 1
         else:
             frontier.push(node)
     return Outcome(tuple(samples), forward_passes, 0, len(tree.tokens), frontier.exact)
 
 
-def _descend(memo: Memo, frontier: Frontier, node: Node) -> Generator[Node, None, Node]:
-    while not memo.knows(node):
-        yield node
-    frontier.push_other_children(node)
-    return memo.child(node, 0)
-
-
 class PrunedSearch(MemoSearch):
-    """Asks for one node at a time, so it computes no node in vain, and many searches fill a batch."""
+    """Wants one node at a time, so it computes no node in vain, and many searches fill a batch."""
 
     def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
         super().__init__(TemperedMemo(tree, stored, width))
@@ -90,6 +85,10 @@ class PrunedSearch(MemoSearch):
         except StopIteration as stop:
             self._outcome: Outcome = stop.value
             return []
+
+    def _growth(self) -> Callable[[Node], bool]:
+        pruner = Pruner(self._memo.tree.request, self._memo.tree.context)
+        return lambda node: pruner.fate(node.text.decode(errors="replace"), ended=node.terminal) == "grow"
 
     def outcome(self) -> Outcome:
         return self._outcome

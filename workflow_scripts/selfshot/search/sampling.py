@@ -1,10 +1,10 @@
 """Independent samples, drawn side by side. Greedy decoding is one sample that takes the likeliest tokens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from selfshot.files import digest
-from selfshot.models.local.queries import Answer, Draw, Query, Top
+from selfshot.models.local.queries import Answer, Draw, Packed, Query, Top, unpack
 from selfshot.models.requests import Decoding, Outcome
 from selfshot.search.pace import Pace
 from selfshot.search.tree import Node, Tree
@@ -59,9 +59,12 @@ class SamplingSearch:
         self._asked = dict(zip(map(id, queries), self._running, strict=True))
         return queries[:most]
 
-    def record(self, query: Query, answer: Answer) -> None:
+    def guesses(self, most: int, wanted: Sequence[Query]) -> list[Query]:
+        return []  # it draws side by side all the samples that it is likely to count
+
+    def record(self, query: Query, answer: Packed) -> None:
         sequence = self._asked[id(query)]
-        sequence.tokens += answer
+        sequence.tokens += unpack(answer)
         self._unsaved[sequence.index] = sequence
         self.computed += 1
 

@@ -60,8 +60,7 @@ class Scout:
                 break
             if not self._memo.knows(probe.node):
                 return True
-            self._frontier.push_other_children(probe.node)
-            probe.node = self._memo.child(probe.node, 0)
+            probe.node = self._frontier.descend(probe.node)
             probe.steps += 1
             self._pace.spent += 1
         else:

@@ -6,17 +6,31 @@ from collections.abc import Iterable
 from selfshot.models.local.queries import Query
 from selfshot.models.requests import Outcome
 from selfshot.search.hpb import Descent, hpb
-from selfshot.search.memo import Children, Memo, MemoSearch
+from selfshot.search.memo import Children, Memo
+from selfshot.search.memo_search import MemoSearch
 from selfshot.search.scout import Scout
-from selfshot.search.tree import Tree
+from selfshot.search.tree import Node, Tree
+
+
+class _SharedMemo(Memo):
+    """Makes each node once, for the scout and the definition."""
+
+    def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
+        super().__init__(tree, stored, width)
+        self._made: dict[tuple[Node, int], Node] = {}
+
+    def child(self, node: Node, rank: int) -> Node:
+        if (child := self._made.get(place := (node, rank))) is None:
+            self._made[place] = child = Memo.child(self, node, rank)
+        return child
 
 
 class HpbSearch(MemoSearch):
     def __init__(self, tree: Tree, stored: Iterable[Children], width: int) -> None:
-        decoding, root = tree.request.decoding, tree.root()
         self.descents: list[Descent] = []
         self._tree = tree
-        super().__init__(Memo(tree, stored, width))
+        super().__init__(_SharedMemo(tree, stored, width))
+        decoding, root = tree.request.decoding, self._memo.root
         self._definition = hpb(self._memo, root, decoding.quota, decoding.distance)
         self._new_scout = functools.partial(Scout, self._memo, root, decoding.quota, decoding.distance)
         self._scout = self._new_scout()

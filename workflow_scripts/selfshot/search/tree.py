@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+
+import msgspec
 
 from selfshot.errors import SelfshotError
 from selfshot.models.local.queries import Prefix
@@ -13,6 +13,7 @@ from selfshot.problems.replies.reasoning import opened_by
 from selfshot.search.stop import end_of
 
 MAX_CHARACTERS_PER_TOKEN = 200  # far above any real text: a longer context is refused before it is encoded
+NEWLINE = ord("\n")
 _BLOCK_INDENT = re.compile(r"^\S.*\n(?:[ \t]*\n)*([ \t]+)\S", re.MULTILINE)
 _HEADER = re.compile(rb"(?:<\|end\|>)?(?:<\|start\|>\w*)?<\|channel\|>(\w*)[^<]*<\|message\|>\Z")
 
@@ -21,8 +22,7 @@ class TooLongError(SelfshotError):
     """The prompt leaves the model no room to answer."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Node:
+class Node(msgspec.Struct, frozen=True, eq=False, gc=False):
     prefix: Prefix
     text: bytes  # the completion so far
     logprob: float  # cumulative
@@ -56,7 +56,7 @@ class Tree:
             and _BLOCK_INDENT.findall(text)[-1:] == ["    "]
         )
         self.heals = bool(self._healed)
-        self._end_of = partial(end_of, stop=request.stop, starts_line=not self._last_line, task=request.task)
+        self._ends_at_a_line = request.stop == "dedent" and not chat
 
     def root(self) -> Node:
         prefix = Prefix.of(self.tokens[:-1] if self.heals else self.tokens)
@@ -77,17 +77,20 @@ class Tree:
         text = node.text + (piece or b"")[0 if node.depth else len(self._healed) :]
         if token in self._headers:
             text, end = _with_header(text, self._headers[token])
+        elif piece is None:
+            end = len(text)
+        elif self._ends_at_a_line and NEWLINE not in piece and node.text and node.text[-1] != NEWLINE:
+            end = None
         else:
-            end = len(text) if piece is None else self._end_of(text, seen=len(node.text))
-        spaces = 0
-        if self.fills and piece == b" ":
+            stop, task = self.request.stop, self.request.task
+            end = end_of(text, stop, starts_line=not self._last_line, task=task, seen=len(node.text))
+        prefix, text = Prefix(node.prefix, token), text[:end]
+        if self.fills and piece == b" " and end is None:
             line = (self._last_line + text).rpartition(b"\n")[2]
             spaces = 0 if line.strip(b" ") else (3 - len(line)) % 4
-        prefix = Prefix.of([token] * (1 + spaces), after=node.prefix)
+            prefix, text = Prefix.of([token] * spaces, after=prefix), text + b" " * spaces
         prefix.is_node = True
-        return Node(
-            prefix, text[:end] + b" " * spaces, node.logprob + logprob, node.depth + 1, end is not None
-        )
+        return Node(prefix, text, node.logprob + logprob, node.depth + 1, end is not None)
 
 
 def _with_header(text: bytes, token: bytes) -> tuple[bytes, int | None]:

@@ -25,6 +25,9 @@ class _Line(msgspec.Struct):
     record: msgspec.Raw
 
 
+_LINE = b'{"version":%d,"crc":%d,"record":%s}\n'
+
+
 class Journal(Generic[T]):
     """Hold the lock while reading or appending: as a context manager, or through `acquire`.
 
@@ -89,10 +92,7 @@ class Journal(Generic[T]):
 
     def _encode(self, record: T) -> bytes:
         raw = msgspec.json.encode(record)
-        return (
-            msgspec.json.encode(_Line(FORMAT_VERSION, self._checksum(FORMAT_VERSION, raw), msgspec.Raw(raw)))
-            + b"\n"
-        )
+        return _LINE % (FORMAT_VERSION, self._checksum(FORMAT_VERSION, raw), raw)
 
     def _decode(self, line: bytes, source: Path) -> T | None:
         try:

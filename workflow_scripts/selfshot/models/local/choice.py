@@ -1,40 +1,74 @@
-"""From log-probabilities to answers, a whole batch at a time."""
+"""From logits to answers, a whole batch at a time, on the device that holds them."""
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from selfshot.models.local.queries import Answer, Draw, Query, Top
+from selfshot.models.local import transfers
+from selfshot.models.local.queries import CHILD, Draw, Packed, Query, Top
 
 BLOCK = 64
+GPU_ATTEMPTS = 4  # at each draw: with a top-p of 0.8 or more, hardly any needs a further one
 
 
-def choose(logits: Tensor, queries: Sequence[Query]) -> list[Answer]:
-    """Answer each query from its row of `logits`, [queries, vocabulary], which is overwritten."""
-    logprobs = torch.log_softmax(logits, -1, out=logits)
-    if logprobs[:, 0].isnan().any():
-        raise OverflowError
-    for row, query in enumerate(queries):
-        if query.allowed is not None:
-            kept = logprobs[row, list(query.allowed)]
-            logprobs[row].fill_(-math.inf)[list(query.allowed)] = kept
-        if isinstance(query, Top) and query.known:
-            logprobs[row, list(query.known)] = -math.inf
+def choose(logits: Tensor, queries: Sequence[Query]) -> Callable[[], list[Packed]]:
+    """Answer each query from its row of `logits`, [queries, vocabulary], which is overwritten.
+
+    Only the result waits for the device. It raises OverflowError if a row is not finite.
+    """
+    logprobs = torch.log_softmax(logits, -1, out=logits).contiguous()
+    overflowed = logprobs[:, 0].isnan()
+    _mask(logprobs, queries)
     tops = {row: query for row, query in enumerate(queries) if isinstance(query, Top)}
     draws = {row: query for row, query in enumerate(queries) if isinstance(query, Draw)}
-    answers: dict[int, Answer] = {}
+    chosen: list[Tensor] = []
     if tops:
-        answers |= zip(
-            tops, _top(logprobs[list(tops)] if draws else logprobs, list(tops.values())), strict=True
-        )
+        chosen += largest(_rows(logprobs, list(tops)), max(query.count for query in tops.values()))
     if draws:
-        answers |= zip(
-            draws, _draw(logprobs[list(draws)] if tops else logprobs, list(draws.values())), strict=True
-        )
-    return [answers[row] for row in range(len(queries))]
+        logprobs, attempts = _rows(logprobs, list(draws)), 1 if logprobs.is_cpu else GPU_ATTEMPTS
+        chosen.append(_draw(logprobs, list(draws.values()), attempts))
+    wait = transfers.fetch(overflowed, *chosen)
+    kept = logprobs if draws else None
+
+    def read() -> list[Packed]:
+        overflows, *found = wait()
+        if overflows.any():
+            raise OverflowError
+        answers: dict[int, Packed] = {}
+        if tops:
+            answers.update(zip(tops, _ranked(found[0], found[1], list(tops.values())), strict=True))
+        if kept is not None:
+            answers.update(zip(draws, _drawn(found[-1], kept, list(draws.values()), attempts), strict=True))
+        return [answers[row] for row in range(len(queries))]
+
+    return read
+
+
+def _rows(logprobs: Tensor, rows: list[int]) -> Tensor:
+    if len(rows) == len(logprobs):
+        return logprobs
+    return logprobs.index_select(0, transfers.send(rows, logprobs.device))
+
+
+def _mask(logprobs: Tensor, queries: Sequence[Query]) -> None:
+    """Rule out the tokens that are not allowed, or already known."""
+    flat, size = logprobs.view(-1), logprobs.shape[1]
+
+    def places(tokens: dict[int, Sequence[int]]) -> Tensor:
+        parts = [np.array(each, np.int64) + row * size for row, each in tokens.items()]
+        return transfers.send(np.concatenate(parts), flat.device)
+
+    if allowed := {row: query.allowed for row, query in enumerate(queries) if query.allowed is not None}:
+        kept = flat.index_select(0, index := places(allowed))
+        logprobs.index_fill_(0, transfers.send(list(allowed), flat.device), -math.inf)
+        flat.index_copy_(0, index, kept)
+    if known := {row: q.known for row, q in enumerate(queries) if isinstance(q, Top) and q.known}:
+        flat.index_fill_(0, places(known), -math.inf)
 
 
 def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -54,56 +88,68 @@ def _blocks(scores: Tensor, padding: float) -> Tensor:
     return scores.reshape(len(scores), -1, BLOCK)
 
 
-def _top(logprobs: Tensor, queries: Sequence[Top]) -> list[Answer]:
-    values, tokens = largest(logprobs, max(query.count for query in queries))
-    answers = []
-    for query, row_tokens, row_values in zip(queries, tokens.tolist(), values.tolist(), strict=True):
-        ranked = sorted(
-            (-round(v, 7), t) for t, v in zip(row_tokens, row_values, strict=True) if v != -math.inf
-        )
-        answers.append([(token, -cost) for cost, token in ranked[: query.count]])
-    return answers
-
-
-def _draw(logprobs: Tensor, queries: Sequence[Draw]) -> list[Answer]:
-    """Sample the nucleus without sorting: draw from everything, and again if the token lies outside it."""
-    temperatures = logprobs.new_tensor([query.temperature for query in queries])[:, None]
-    scaled = logprobs if all(query.temperature == 1 for query in queries) else logprobs / temperatures
-    probabilities = scaled.softmax(-1)
-    tokens = torch.empty(len(queries), 1, dtype=torch.long, device=logprobs.device)
-    rows, attempt = list(range(len(queries))), 0
-    while rows:
-        drawn = _pick(probabilities, [_uniform(queries[row].seed, attempt) for row in rows])
-        tokens[rows] = drawn
-        if all(queries[row].top_p == 1 for row in rows):
-            break
-        # A token is in the nucleus when the likelier ones hold less than top_p. If it is outside, so are
-        # all the less likely ones, and the next attempt leaves them out.
-        probabilities.masked_fill_(probabilities <= probabilities.gather(1, drawn), 0)
-        masses = probabilities.sum(-1).tolist()
-        outside = [
-            i for i, row in enumerate(rows) if masses[i] >= queries[row].top_p and queries[row].top_p < 1
-        ]
-        rows, probabilities, attempt = [rows[i] for i in outside], probabilities[outside], attempt + 1
-    values = logprobs.gather(1, tokens).flatten().tolist()
+def _ranked(values: NDArray[np.float64], tokens: NDArray[np.float64], queries: Sequence[Top]) -> list[Packed]:
+    values = values.round(7)
+    if (values[:, 1:] == values[:, :-1]).any():
+        tokens = np.take_along_axis(tokens, np.lexsort((tokens, -values)), 1)
+    children = np.empty(values.shape, [("token", np.int32), ("logprob", np.float64)])  # as `CHILD` has them
+    children["token"], children["logprob"] = tokens, values
+    counts = np.minimum((values > -math.inf).sum(1), [query.count for query in queries])
+    starts, packed = np.arange(len(values)) * children.strides[0], children.tobytes()
     return [
-        [(token, round(value, 7))] for token, value in zip(tokens.flatten().tolist(), values, strict=True)
+        packed[a:b] for a, b in zip(starts.tolist(), (starts + counts * CHILD.size).tolist(), strict=True)
     ]
 
 
-def _pick(weights: Tensor, uniforms: list[float]) -> Tensor:
+def _draw(logprobs: Tensor, queries: Sequence[Draw], attempts: int) -> Tensor:
+    """Sample the nucleus without sorting: draw from everything, and again if the token lies outside it.
+
+    Returns [rows, 3]: the token, its log-probability, and whether the last attempt too fell outside.
+    """
+    is_whole = all(query.top_p == 1 for query in queries)
+    tries = range(1 if is_whole else attempts)
+    given = [[q.temperature, q.top_p, *(_uniform(q.seed, attempt) for attempt in tries)] for q in queries]
+    temperatures, top_p, *uniforms = transfers.send(given, logprobs.device).split(1, 1)
+    scaled = logprobs if all(query.temperature == 1 for query in queries) else logprobs / temperatures.float()
+    probabilities = scaled.softmax(-1)
+    tokens, outside = _pick(probabilities, uniforms[0]), top_p < 1
+    for uniform in [] if is_whole else [*uniforms[1:], None]:
+        # A token is in the nucleus when the likelier ones hold less than top_p. If it is outside, so are
+        # all the less likely ones, and the next attempt leaves them out.
+        probabilities.masked_fill_(probabilities <= probabilities.gather(1, tokens), 0)
+        outside &= probabilities.sum(-1, keepdim=True) >= top_p
+        if uniform is not None:
+            tokens = torch.where(outside, _pick(probabilities, uniform), tokens)
+    return torch.cat([part.double() for part in (tokens, logprobs.gather(1, tokens), outside)], 1)
+
+
+def _drawn(
+    found: NDArray[np.float64], logprobs: Tensor, queries: Sequence[Draw], attempts: int
+) -> list[Packed]:
+    """The few that are still outside begin again, with more attempts."""
+    while rows := np.flatnonzero(found[:, 2]).tolist():
+        attempts *= 2
+        again = _draw(_rows(logprobs, rows), [queries[row] for row in rows], attempts)
+        (found[rows],) = transfers.fetch(again)()
+    return [CHILD.pack(int(token), round(logprob, 7)) for token, logprob, _ in found.tolist()]
+
+
+def _pick(weights: Tensor, uniforms: Tensor) -> Tensor:
     """Invert each row's cumulative distribution: first the block, then the place in it. Returns [rows, 1]."""
     blocks = _blocks(weights, 0)
-    block, within = _invert(blocks.sum(-1), weights.new_tensor(uniforms, dtype=torch.float64)[:, None])
+    block, within = _invert(blocks.sum(-1), uniforms)
     place, _ = _invert(blocks.gather(1, block[..., None].expand(-1, 1, BLOCK))[:, 0], within)
-    return block * BLOCK + place
+    return (block * BLOCK + place).clamp_(max=weights.shape[1] - 1)
 
 
 def _invert(weights: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
-    """The item at which a fraction of the row's total is reached, and how far into that item."""
+    """The item at which a fraction of the row's total is reached, and how far into that item.
+
+    A row that is empty or overflowed gets any item: an index out of range is fatal on a GPU.
+    """
     cumulative = weights.double().cumsum(-1)
     target = fraction.clamp(0, 1 - 1e-12) * cumulative[:, -1:]
-    index = torch.searchsorted(cumulative, target, right=True)
+    index = torch.searchsorted(cumulative, target, right=True).clamp_(max=weights.shape[1] - 1)
     return index, 1 - (cumulative.gather(1, index) - target) / weights.gather(1, index)
 
 

@@ -3,6 +3,7 @@
 import importlib.metadata
 import itertools
 import logging
+import multiprocessing
 import os
 import re
 import shutil
@@ -10,6 +11,8 @@ import subprocess
 import tempfile
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,11 +24,32 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 LEAST_FREE_MB = 2048  # for CUDA's context and the engine's reserve
+CONTEXT_MB = 768  # that a process takes of a card besides its tensors
 EMPTY = 0.9  # the free share of a card that only the driver and a display use
 # torch's builds, oldest first: the least driver of each, and the compute capabilities that it has code for.
 BUILDS = {"cu126": (525, 5.0, 9.0), "cu129": (525, 7.5, 12.1), "cu130": (580, 7.5, 12.1)}
 
 _held: list[tuple[int, BaseFileLock]] = []  # this process's card, once it has one
+_teams: list["_Team"] = []  # this process's, if it is one of several workers
+
+
+class _Team:
+    """Forked workers with one card. The first to need it takes the lease, so it must wait for the rest."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._card = multiprocessing.get_context("fork").Array("q", [-1, 0])  # its index, and free megabytes
+
+    def claim(self, need_mb: float) -> int:
+        with self._card.get_lock():
+            if self._card[0] < 0:
+                _held.append(_lease(self.workers * need_mb))
+                self._card[:] = [index := _held[0][0], _memory(_usable_cards())[index][0]]
+            return int(self._card[0])
+
+    @property
+    def share_mb(self) -> int:
+        return int(self._card[1]) // self.workers - CONTEXT_MB
 
 
 def best_device() -> Literal["cpu", "cuda"]:
@@ -72,9 +96,42 @@ def _numbers(field: str) -> list[float]:
 
 def claim(device: str, weights_mb: float = 0) -> str:
     """Return the torch device to use. A GPU stays this process's own until it ends, however it ends."""
-    if device == "cuda" and not _held:
+    if device != "cuda":
+        return device
+    if _teams:
+        return f"cuda:{_teams[0].claim(weights_mb + LEAST_FREE_MB)}"
+    if not _held:
         _held.append(_lease(weights_mb + LEAST_FREE_MB))
-    return f"cuda:{_held[0][0]}" if device == "cuda" else device
+    return f"cuda:{_held[0][0]}"
+
+
+@contextmanager
+def shared_by(workers: int) -> Iterator[None]:
+    """The processes that are forked within it claim one card between them."""
+    _teams.append(_Team(workers))
+    try:
+        yield
+    finally:
+        _teams.clear()
+
+
+def share_mb() -> int | None:
+    """A worker's part of what was free when its card was leased. None if the card is this process's alone."""
+    return _teams[0].share_mb if _teams else None
+
+
+def smallest_mb() -> float | None:
+    return min(_numbers("memory.total"), default=None)
+
+
+def can_share() -> bool:
+    """An exclusive card takes one process, and nvidia-smi cannot tell what is free on a MIG slice.
+
+    Nor does CUDA outlast a fork.
+    """
+    cards = _query("compute_mode", "mig.mode.current", "memory.free")
+    usual = [mode == "Default" and mig != "Enabled" and free.isdigit() for mode, mig, free in cards]
+    return bool(usual) and all(usual) and not _held
 
 
 def _lease(need_mb: float) -> tuple[int, BaseFileLock]:

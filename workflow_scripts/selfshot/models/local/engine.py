@@ -2,30 +2,29 @@
 
 import ctypes
 import functools
-import gc
 import logging
 import math
 import os
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from selfshot.errors import SelfshotError
-from selfshot.models.local import attention, devices
+from selfshot.models.local import attention, devices, transfers
 from selfshot.models.local.choice import choose
 from selfshot.models.local.layers import Packer
-from selfshot.models.local.memory import MB, Footprint, weights_mb
+from selfshot.models.local.memory import LEAST_BATCH, MB, ROWS_PER_NODE, Footprint, weights_mb
 from selfshot.models.local.padded import Forward, PaddedForward
-from selfshot.models.local.queries import Answer, Query
+from selfshot.models.local.queries import Answer, Packed, Query, Started, unpack
 from selfshot.models.local.slots import Placed, Slots
 from selfshot.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
-ROWS_PER_NODE = 3  # a pass may hold this many times `batch_size` rows, with prompts and rebuilt ancestors
 PLAIN = "SELFSHOT_PLAIN_ATTENTION"  # set in the environment, it turns off the GPU's kernel and graphs
 
 
@@ -38,26 +37,30 @@ class Engine:
             keep_freed_memory()
         else:
             torch.cuda.set_device(self.device)  # Triton and graphs use the current device, not the tensors'
-        self.batch_size = settings.batch_size
+        self.batch_size = settings.batch_size or LEAST_BATCH
         self.rows = 0  # tokens sent through the model, for any reason
         self.replayed = 0  # nodes sent only to rebuild their keys and values
         self._name = settings.model
         self._dtype = getattr(torch, "float32" if settings.dtype == "int8" else settings.dtype)
         self._compiled = on_cpu and settings.dtype != "float16"
         self._config, self._run = self._load(settings)
-        if not on_cpu:
-            _return_freed_memory()
+        self._footprint = Footprint.of(self._config, self._dtype.itemsize)
+        # Triton makes no use of older cards' tensor cores.
+        pads = not on_cpu and not os.environ.get(PLAIN) and torch.cuda.get_device_capability() >= (8, 0)
+        if pads and not settings.batch_size:  # masked attention takes time as the square of the rows
+            processors = torch.cuda.get_device_properties(self.device).multi_processor_count
+            self.batch_size = self._footprint.batch_on_gpu(self._free_bytes(), processors)
         self.capacity = self._capacity(settings)
         self._slots = Slots(self.capacity)
         self._cache = attention.Cache(self.capacity)
         self.forward: Forward = self._unpadded
-        # Triton makes no use of older cards' tensor cores.
-        if not on_cpu and not os.environ.get(PLAIN) and torch.cuda.get_device_capability() >= (8, 0):
+        self.overlaps = False  # masked attention waits for the card
+        if pads:
             self.pad()
 
     def pad(self) -> PaddedForward:
         """Run passes as a GPU does. Call it before the first."""
-        self._cache = attention.Cache(self.capacity + 1)
+        self._cache, self.overlaps = attention.Cache(self.capacity + 1), True
         self.forward = padded = PaddedForward(
             self._run,
             self._unpadded,
@@ -70,45 +73,60 @@ class Engine:
         return padded
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
+        return list(map(unpack, self.start(queries).read()))
+
+    def start(self, queries: Sequence[Query], *, beside: bool = False) -> Started:
         if self.device.type != "cpu":
             torch.cuda.set_device(self.device)  # each thread has its own
         while True:
             try:
-                return self._answer(queries[: self.batch_size])
-            except BaseException as error:
-                self._slots = Slots(self._slots.capacity)  # the failed pass left its slots half written
-                if not isinstance(error, torch.OutOfMemoryError):
-                    raise
+                with self._forgetting_on_failure():
+                    return self._start(queries[: self.batch_size], beside=beside)
+            except torch.OutOfMemoryError as error:
                 if self.batch_size == 1:
                     raise self._too_large() from error
             self.batch_size //= 2
             log.warning("Out of memory: going on with a batch size of %d.", self.batch_size)
 
+    @contextmanager
+    def _forgetting_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._slots = Slots(self.capacity)  # the failed pass left its slots half written
+            raise
+
     @torch.inference_mode()
-    def _answer(self, queries: Sequence[Query]) -> list[Answer]:
-        rows, count = self._slots.plan([query.prefix for query in queries])
+    def _start(self, queries: Sequence[Query], *, beside: bool) -> Started:
+        rows, count = self._slots.plan([query.prefix for query in queries], beside=beside)
+        if not count and queries[0].prefix.length <= self.capacity:
+            return Started(0, list)
         if not count:
             raise SelfshotError(
                 f"A sequence of {queries[0].prefix.length} tokens does not fit in a cache of "
                 f"{self._slots.capacity}: raise `kv_memory_mb` or lower `max_tokens`."
             )
-        queries = queries[:count]
-        tips = {query.prefix.key for query in queries}
+        keys = [query.prefix.key for query in queries[:count]]
+        tips = set(keys)
         size = math.ceil(len(rows) / math.ceil(len(rows) / (ROWS_PER_NODE * self.batch_size)))
         parts = [self._forward(rows[start : start + size], tips) for start in range(0, len(rows), size)]
         logits = parts[0] if len(parts) == 1 else torch.cat(parts)
-        place = {key: i for i, key in enumerate(row.prefix.key for row in rows if row.prefix.key in tips)}
-        if (order := [place[query.prefix.key] for query in queries]) != list(range(len(logits))):
-            logits = logits[order]
+        if (computed := [row.prefix.key for row in rows if row.prefix.key in tips]) != keys:
+            place = {key: index for index, key in enumerate(computed)}
+            logits = logits.index_select(0, transfers.send([place[key] for key in keys], self.device))
+        read = functools.partial(self._read, choose(logits, queries[:count]))
+        self.rows += len(rows)
+        self.replayed += sum(row.prefix.key not in tips and row.prefix.is_node for row in rows)
+        return Started(count, read)
+
+    def _read(self, chosen: Callable[[], list[Packed]]) -> list[Packed]:
         try:
-            answers = choose(logits, queries)
+            with self._forgetting_on_failure():
+                return chosen()
         except OverflowError as error:
             raise SelfshotError(
                 f"The logits of {self._name} overflow: set `dtype` to bfloat16 or float32."
             ) from error
-        self.rows += len(rows)
-        self.replayed += sum(row.prefix.is_node and row.prefix.key not in tips for row in rows)
-        return answers
 
     def _forward(self, rows: Sequence[Placed], tips: set[bytes]) -> Tensor:
         """Run the rows as one flat sequence, and return the tips' logits: [tips, vocabulary]."""
@@ -135,20 +153,25 @@ class Engine:
         from selfshot.models.local.loading import load_weights
 
         try:
-            model = load_weights(settings, attention.register()).to(self.device)
+            model = load_weights(settings, attention.register(), self.device)
         except torch.OutOfMemoryError as error:
             raise self._too_large() from error
         packer.prepare(model)
         return model.config.get_text_config(), functools.partial(attention.run_stock, model)
 
     def _capacity(self, settings: ModelSettings) -> int:
-        footprint = Footprint.of(self._config, self._dtype.itemsize)
         if settings.kv_memory_mb is not None:
-            return settings.kv_memory_mb * MB // footprint.token_bytes
+            return settings.kv_memory_mb * MB // self._footprint.token_bytes
         if self.device.type == "cpu":
-            return footprint.tokens_on_cpu()
-        free, _ = torch.cuda.mem_get_info(self.device)
-        return footprint.tokens_on_gpu(free, ROWS_PER_NODE * self.batch_size)
+            return self._footprint.tokens_on_cpu()
+        return self._footprint.tokens_on_gpu(self._free_bytes(), self.batch_size)
+
+    def _free_bytes(self) -> int:
+        """Beside the weights. On a shared card, what is free just now depends on which worker came first."""
+        torch.cuda.empty_cache()  # what loading left over
+        if (share := devices.share_mb()) is not None:
+            return share * MB - torch.cuda.memory_reserved(self.device)
+        return torch.cuda.mem_get_info(self.device)[0]
 
     def _too_large(self) -> SelfshotError:
         return SelfshotError(
@@ -163,10 +186,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 512 * MB)
         ctypes.CDLL(None).mallopt(mmap_max, 0)
-
-
-def _return_freed_memory() -> None:
-    """The host's copy of the weights, once they are on a GPU: glibc would keep much of it for the process."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

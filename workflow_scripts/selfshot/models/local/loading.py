@@ -89,12 +89,16 @@ def convert_tokenizer(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
     return tokenizer.backend_tokenizer, tokenizer.special_tokens_map
 
 
-def load_weights(settings: ModelSettings, attention: str | None = None) -> Any:
-    """The whole model as its files have it, with any adapter merged in."""
+def load_weights(
+    settings: ModelSettings, attention: str | None = None, device: torch.device | None = None
+) -> Any:
+    """The whole model as its files have it, read straight onto `device`, with any adapter merged in."""
     load_config(settings)
     options = {
         "dtype": "float32" if settings.dtype == "int8" else settings.dtype,
         "attn_implementation": attention,
+        "device_map": device,
+        "use_kernels": False,  # or else it would fetch code from the hub for a GPU, and run that
         "output_loading_info": True,
         "ignore_mismatched_sizes": True,  # so that they are listed
     }
@@ -172,6 +176,8 @@ def _reading(name: str) -> Iterator[None]:
     transformers.logging.set_verbosity_error()
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except _BAD_FILE as error:
         if "trust_remote_code" in str(error):
             raise SelfshotError(

@@ -1,5 +1,6 @@
-"""How much memory a model's weights take, and how many tokens' keys and values fit beside them."""
+"""How much memory a model's weights take, and how large a batch and a cache fit beside them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,9 @@ CPU_BUDGET = 1024 * MB
 CPU_LEAST_TOKENS = 4096  # so that a large model still holds a long prompt
 MOST_TOKENS = 2**18  # several batches of long searches; more would only hoard a large card
 GPU_RESERVE = 1024 * MB  # activations, kernels' workspaces and fragmentation
+LEAST_BATCH, MOST_BATCH = 128, 1024  # nodes
+ROWS_PER_NODE = 3  # a pass may hold this many times `batch_size` rows, with prompts and rebuilt ancestors
+TILE = 128 * 128  # the outputs of a matrix product that one of a GPU's multiprocessors computes at a time
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Footprint:
     layer_bytes: int  # the same in the largest layer
     group: int  # query heads that share a key head, at most
     vocabulary: int
+    width: int
 
     @staticmethod
     def of(config: Any, item_bytes: int) -> "Footprint":
@@ -31,17 +36,28 @@ class Footprint:
             dim = getattr(layer, "head_dim", None) or layer.hidden_size // heads
             sizes.append(2 * kv_heads * dim * item_bytes)
             groups.append(heads // kv_heads)
-        return Footprint(sum(sizes), max(sizes), max(groups), config.vocab_size)
+        return Footprint(sum(sizes), max(sizes), max(groups), config.vocab_size, config.hidden_size)
 
     def tokens_on_cpu(self) -> int:
         return min(max(CPU_BUDGET // self.token_bytes, CPU_LEAST_TOKENS), MOST_TOKENS)
 
-    def tokens_on_gpu(self, free_bytes: int, rows: int) -> int:
-        """Fill what the weights leave free, less the worst that a pass of `rows` rows can need."""
-        logits = 4 * rows * self.vocabulary * 4  # four float32 copies while drawing
-        # Per cached token: one layer's gathered copy, and a mask column for each query head of a group.
-        scratch = 2 * self.layer_bytes + 4 * rows * self.group
-        return min(max(free_bytes - GPU_RESERVE - logits, 0) // (self.token_bytes + scratch), MOST_TOKENS)
+    def batch_on_gpu(self, free_bytes: int, multiprocessors: int) -> int:
+        """The power of two at which the narrowest product has a tile for each multiprocessor, if it fits."""
+        size = min(2 ** round(math.log2(multiprocessors * TILE / self.width)), MOST_BATCH)
+        while size > LEAST_BATCH and self._logits_bytes(size) > free_bytes / 4:
+            size //= 2
+        return max(size, LEAST_BATCH)
+
+    def tokens_on_gpu(self, free_bytes: int, batch_size: int) -> int:
+        """Fill what the weights leave free, less the worst that a pass can need."""
+        # Per cached token: one layer's gathered copy, a mask column for each query head of a group, and
+        # a place in each row's path.
+        scratch = 2 * self.layer_bytes + 4 * ROWS_PER_NODE * batch_size * (self.group + 1)
+        room = max(free_bytes - GPU_RESERVE - self._logits_bytes(batch_size), 0)
+        return min(room // (self.token_bytes + scratch), MOST_TOKENS)
+
+    def _logits_bytes(self, batch_size: int) -> int:
+        return 12 * batch_size * self.vocabulary * 4  # float32 copies, while two batches draw
 
 
 def weights_mb(model: ModelSettings) -> float | None:

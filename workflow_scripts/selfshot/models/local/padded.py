@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from selfshot.models.local.attention import Cache, Pass
-from selfshot.models.local.slots import Placed
+from selfshot.models.local.slots import Placed, joined
+from selfshot.models.local.transfers import staged
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,9 @@ Forward = Callable[[Sequence[Placed], list[int]], Tensor]
 
 
 def size_for(rows: int) -> int:
-    """16, 32, 48, 64, 96, 128, 192, 256, 384 and so on."""
-    step = max(2 ** (rows - 1).bit_length() // 4, STEP)
+    """16, 32, 48, 64, 96, 128, 192, 256, and in finer steps from there, where each row costs its share."""
+    power = 2 ** (rows - 1).bit_length()
+    step = max(min(power // 4, 64), power // 16, STEP)
     return -(-rows // step) * step
 
 
@@ -36,22 +38,23 @@ class Inputs:
         self._lengths = [size, size, size, tips, size + 1]
         self._host = np.zeros((len(self._lengths), size + STEP), np.int64)  # each row stays aligned
         self._table = torch.tensor(self._host, device=slots.device)
-        self._spare = np.array([spare])
+        self._spare = np.int32(spare).tobytes()
         self.slots = slots  # the rows' paths, end to end
         self.tokens, self.positions, self.own, self.wanted, self.bounds = (
             row[:length] for row, length in zip(self._table, self._lengths, strict=True)
         )
 
     def fill(self, rows: Sequence[Placed], wanted: list[int]) -> None:
-        paths = [row.path for row in rows] + [self._spare] * (len(self.tokens) - len(rows))
-        slots, lengths = np.concatenate(paths, dtype=np.int32), np.array([len(path) for path in paths])
+        filling = len(self.tokens) - len(rows)
+        slots = joined(rows, self._spare * filling)
+        lengths = np.array([row.prefix.length for row in rows] + [1] * filling)
         bounds = np.concatenate([[0], lengths.cumsum()])
         columns: list[Any] = [[row.prefix.token for row in rows], lengths - 1, slots[bounds[1:] - 1]]
         self._host.fill(0)
         for row, values in zip(self._host, [*columns, wanted, bounds], strict=True):
             row[: len(values)] = values
-        self._table.copy_(torch.from_numpy(self._host))
-        self.slots[: len(slots)].copy_(torch.from_numpy(slots))
+        self._table.copy_(staged(self._host, self.slots.device), non_blocking=True)
+        self.slots[: len(slots)].copy_(staged(slots, self.slots.device), non_blocking=True)
 
 
 class PaddedPass(Pass):

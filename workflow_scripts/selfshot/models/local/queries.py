@@ -1,9 +1,13 @@
 """All that a search knows of a local model: prefixes go in, next tokens come out."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Protocol
+
+_HASH = hashlib.blake2b(digest_size=12)  # a copy is quicker to make than a new one
 
 
 class Prefix:
@@ -15,8 +19,8 @@ class Prefix:
         self.parent = parent
         self.token = token
         self.length: int = parent.length + 1 if parent else 1
-        before = parent.key if parent else b""
-        self.key: bytes = hashlib.blake2b(before + token.to_bytes(4), digest_size=12).digest()
+        (state := _HASH.copy()).update((parent.key if parent else b"") + token.to_bytes(4))
+        self.key: bytes = state.digest()
         self.is_node = False  # a search's node ends here; for the statistics only
 
     @staticmethod
@@ -27,7 +31,7 @@ class Prefix:
         return after
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes four times as long to make
 class Top:
     """Ask for the `count` likeliest next tokens that are `allowed` (None: any) and not yet `known`."""
 
@@ -37,7 +41,7 @@ class Top:
     known: Sequence[int] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Draw:
     """Ask for one random next token. The same seed gives the same token, whatever shares the batch."""
 
@@ -51,9 +55,38 @@ class Draw:
 Query = Top | Draw
 # Tokens with their log-probabilities at T = 1 over the whole vocabulary; likeliest first, then lowest id.
 Answer = list[tuple[int, float]]
+# An answer's children end to end. Few of them are ever looked at, so they get no objects of their own.
+Packed = bytes
+CHILD = struct.Struct("=id")
+
+
+def pack(answer: Answer) -> Packed:
+    return struct.pack("=" + "id" * len(answer), *chain.from_iterable(answer))
+
+
+def unpack(answer: Packed) -> Answer:
+    return list(CHILD.iter_unpack(answer))
+
+
+def logprobs_of(answer: Packed) -> tuple[float, ...]:
+    return struct.unpack("=" + "4xd" * (len(answer) // CHILD.size), answer)
+
+
+@dataclass(frozen=True)
+class Started:
+    """A batch that the model may still be computing."""
+
+    count: int  # of the queries, from the first, that it answers
+    read: Callable[[], list[Packed]]  # waits for it
 
 
 class Explorer(Protocol):
-    def answer(self, queries: Sequence[Query]) -> list[Answer]:
-        """Answer the first queries: at least one, and as many as fit in a batch and in memory."""
+    batch_size: int
+    overlaps: bool  # it computes while the host goes on
+
+    def start(self, queries: Sequence[Query], *, beside: bool = False) -> Started:
+        """Take the first queries, as many as fit in a batch and in memory.
+
+        That is at least one, unless they must fit `beside` the batch that was started last.
+        """
         ...
