@@ -62,7 +62,9 @@ def of_model(amount):
 training_gpus = of_model(lambda model: int(model.device == "cuda"))
 training_threads = of_model(lambda model: model.threads)
 model_gpus = of_model(lambda model: int(model.device == "cuda" and not model.base_url))
-model_threads = of_model(lambda model: 1 if model.base_url else model.threads)
+model_threads = of_stage(
+    lambda stage: 1 if (model := stage.model.settings).base_url else model.threads * stage.workers
+)
 judge_threads = of_run(lambda run: run.judging(run.running.shards)[0])
 all_judge_threads = of_run(lambda run: run.judging(1)[0])  # for a stage of one job
 
@@ -70,6 +72,12 @@ all_judge_threads = of_run(lambda run: run.judging(1)[0])  # for a stage of one 
 def solver_threads(wildcards):
     """A solver runs examples while it searches."""
     return max(model_threads(wildcards), judge_threads(wildcards))
+
+
+def with_workers(resources):
+    """Each further process of a job holds the model too."""
+    more = of_stage(lambda stage: (stage.workers - 1) * stage.plan.run.running.job_memory_mb)
+    return resources | dict(mem_mb=lambda wildcards: resources["mem_mb"](wildcards) + more(wildcards))
 
 
 SMALL = dict(mem_mb=LAUNCH.running.job_memory_mb, runtime=30)  # short, but it may hold every test
@@ -84,8 +92,8 @@ HOLDS = dict(
     server=of_model(lambda model: int(bool(model.base_url))),
     model=of_model(lambda model: int(not model.base_url)),
 )
-MODEL = LONG | HOLDS | placed(model_gpus)
-SOLVING = JUDGING | HOLDS | placed(model_gpus)
+MODEL = with_workers(LONG) | HOLDS | placed(model_gpus)
+SOLVING = with_workers(JUDGING) | HOLDS | placed(model_gpus)
 RANKING = (
     LONG | {name: if_halving(amount, 0) for name, amount in HOLDS.items()} | placed(if_halving(model_gpus, 0))
 )

@@ -6,15 +6,23 @@ from types import SimpleNamespace
 BUILT = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 
 
-def install_driver(folder, monkeypatch, free=None, capabilities=None, driver="580.65", visible=None):
+def install_driver(
+    folder, monkeypatch, free=None, capabilities=None, driver="580.65", visible=None, mode="Default"
+):
     """Cards of 80 GB, named by the keys of `free` (in MB) or of `capabilities`."""
     cards = [
         {"uuid": f"GPU-{name}", "memory.free": (free or {}).get(name, 81559), "memory.total": 81559}
         | {"compute_cap": (capabilities or {}).get(name, 9.0), "driver_version": driver}
+        | {"compute_mode": mode, "mig.mode.current": "Disabled", "utilization.gpu": 85}
         for name in free or capabilities
     ]
     lines = ["#!/bin/sh"] if cards else ["#!/bin/sh", "echo No devices were found; exit 6"]
-    for query in ("uuid", "compute_cap", "driver_version", "uuid,memory.free,memory.total"):
+    several = (
+        "uuid,memory.free,memory.total",
+        "compute_mode,mig.mode.current,memory.free",
+        "uuid,utilization.gpu",
+    )
+    for query in ("uuid", "compute_cap", "driver_version", "memory.total", *several):
         rows = "\n".join(", ".join(str(card[field]) for field in query.split(",")) for card in cards)
         lines.append(
             f"[ \"$*\" = '--query-gpu={query} --format=csv,noheader,nounits' ] && echo '{rows}' && exit"

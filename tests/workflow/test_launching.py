@@ -51,10 +51,19 @@ def test_a_dry_run_shows_eight_jobs_with_their_files_and_gpus_whose_judges_share
 ):
     install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abcdefgh", 0))
     asked = planned(
-        tmp_path, "all", "brainstorm", "--cores", "17", "--resources", "gpu=8", memory_limit_mb=64
+        tmp_path,
+        "all",
+        "brainstorm",
+        "--cores",
+        "17",
+        "--resources",
+        "gpu=8",
+        memory_limit_mb=64,
+        job_memory_mb=100,
     )
     assert len(asked["abridge"]) == len(asked["held_out"]) == 8
-    assert [asked[rule][0]["threads"] for rule in ("abridge", "validate", "preflight")] == [1, 2, 17]
+    assert [asked[rule][0]["threads"] for rule in ("abridge", "validate", "preflight")] == [2, 2, 17]
+    assert asked["abridge"][0]["mem_mb"] == "200" and asked["tree"][0]["threads"] == 1
     assert re.search(r"input: .*split\.jsonl.*\n +output: .*outcomes-\d", asked["generate"][0]["text"])
     gpus = {rule: own[0]["gpu"] for rule, own in asked.items() if rule not in ("all", "brainstorm")}
     thinking = {f"brainstorm_{name}" for name in ("think", "label", "train", "rank", "baselines", "final")}

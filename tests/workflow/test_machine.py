@@ -97,6 +97,28 @@ def test_shards_follow_the_gpus(run, allowance, visible, shards, tmp_path, monke
     assert run(allowance, GPT_J, device="cuda", dtype="float16").running.shards == shards
 
 
+@pytest.mark.parametrize(
+    ("allowance", "settings", "workers"),
+    [
+        (Allowance(96), {}, 4),
+        (Allowance(17), {}, 2),
+        (Allowance(8), {}, 1),
+        (Allowance(96, memory_mb=100_000), {}, 3),
+        (Allowance(96), {"kv_memory_mb": 30_000}, 1),
+        (Allowance(96), {"model": GPT_J}, 1),
+        (Allowance(96), {"model": GPT_J, "gpu_workers": 2}, 2),
+        (Allowance(96), {"device": "cpu", "gpu_workers": 2}, 1),
+        (Allowance(1, cluster_jobs=8), {}, 3),
+    ],
+)
+def test_a_small_model_gets_several_cores_for_each_card(
+    run, allowance, settings, workers, tmp_path, monkeypatch
+):
+    install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abcdefgh", 0))
+    made = run(allowance, **{"device": "cuda", "dtype": "bfloat16"} | settings)
+    assert made.workers(made.backend.settings) == workers
+
+
 def test_judging_uses_the_cores_that_the_model_jobs_leave_within_the_memory(run):
     assert run(Allowance(64), **SERVER).judge.workers == 64
     assert [Allowance(96, mb).judges(8, 1024) for mb in (None, 32768, 1000)] == [12, 4, 1]

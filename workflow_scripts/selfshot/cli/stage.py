@@ -3,22 +3,21 @@
 import argparse
 import logging
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from selfshot.errors import ERROR, SelfshotError
 from selfshot.files import writing
-from selfshot.workflow.process import on_first_signal, whole_process
+from selfshot.workflow.process import die_with, on_first_signal, whole_process
 
 log = logging.getLogger(__name__)
 
 
 @whole_process()
 def main(arguments: Sequence[str]) -> None:
+    began = time.perf_counter()
     parser = argparse.ArgumentParser(prog="selfshot stage", description=__doc__)
     parser.add_argument("variable", help="the environment variable that names the saved run")
     parser.add_argument("step", help="a method of the stage")
@@ -29,8 +28,9 @@ def main(arguments: Sequence[str]) -> None:
     name = next((part for part in options.log.parts if options.key in part), options.step).partition("-")[0]
     _log_to(options.log, " ".join([name, *options.part]).replace("%", "%%"))
     if parent := os.environ.pop("SELFSHOT_PARENT", None):
-        threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
+        die_with(int(parent))
     on_first_signal(lambda number: sys.exit(128 + number))  # on its way out, a search saves its nodes
+    from selfshot.workflow.loading_time import note_loading
     from selfshot.workflow.run import Saved
     from selfshot.workflow.stage import stages_of
 
@@ -39,6 +39,7 @@ def main(arguments: Sequence[str]) -> None:
         stage = stages_of(Saved.read(options.variable), options.key, threads)[options.key]
         is_shard = options.step in ("run", "validate")
         getattr(stage, options.step)(*(map(int, options.part) if is_shard else options.part))
+        note_loading(options.log, time.perf_counter() - began)
     except SelfshotError as error:
         with writing(options.log), options.log.open("a") as file:  # the console prints it when the run ends
             print(f"{ERROR}{error}", file=file)
@@ -55,10 +56,3 @@ def _log_to(path: Path, job: str) -> None:
         file = logging.FileHandler(path)
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logging.getLogger().addHandler(file)
-
-
-def _die_with(parent: int) -> None:
-    """Nobody will record this job's result, and the next run would find it holding locks and a GPU."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGKILL)

@@ -19,6 +19,7 @@ from selfshot.store.locks import require_locks
 from selfshot.workflow import config
 from selfshot.workflow.bundle import PACKAGE
 from selfshot.workflow.graph import Graph
+from selfshot.workflow.loading_time import loading_shares
 from selfshot.workflow.machine import Allowance
 from selfshot.workflow.process import stop_promptly
 from selfshot.workflow.publication import ReportStage, closing_words, folder_of, mark_unasked, mark_unfinished
@@ -60,6 +61,7 @@ class Launch:
         self.variable = "_".join(filter(None, ["SELFSHOT_RUN", workflow.modifier.namespace]))
         self._typed: dict[str, Any] = {}
         self._published: set[str] = set()  # targets whose results are wanted
+        self._logs: list[tuple[str, Path]] = []  # of the jobs to run, with their rules
         _hide_secrets()
         # A job of the user's own reads the module too, even when the run needs nothing from it.
         is_idle = self.is_module and not os.environ.get(self.variable)
@@ -158,7 +160,7 @@ class Launch:
             if target in self._published or any(folder_of(target, self.results).glob(".from-*")):
                 with suppress(SelfshotError):
                     reports.append(self._report(target))
-        print(closing_words(reports, self._publishing()), end="", flush=True)
+        print(loading_shares(self._logs) + closing_words(reports, self._publishing()), end="", flush=True)
 
     # Around Snakemake's own steps
 
@@ -282,6 +284,7 @@ class Launch:
             workflow.register_resource("model", min(run.running.shards for run in local))
         for job in workflow.dag.needrun_jobs():
             if job.output and (text := job.rule.docstring) and self._is_own(job.rule):
+                self._logs += [(job.rule.name, Path(log)) for log in job.log]
                 run = stages[key].plan.run.name if (key := job.wildcards.get("key")) else ""
                 part = f" (part {job.wildcards.shard})" if "shard" in job.wildcards_dict else ""
                 sentence = text.partition("\n")[0].rstrip(".")

@@ -14,6 +14,10 @@ MOST_SHARDS = 1024
 CLUSTER_PROBLEMS = 8  # for each job, to be worth its wait in the queue
 RUNTIME_MB = 700  # Python, torch and a pass's activations
 WEIGHT_COPIES = 1.5  # while they are converted and packed
+# A card spends as long on a row of a model with this many megabytes of 16-bit weights as one core does.
+FED_BY_ONE_MB = 12_000
+MOST_WORKERS = 4
+UNSEEN_CARD_MB = 16_000  # taken for a cluster's cards
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,18 @@ class Allowance:
         if min(limits) > 1:
             limits.append(self._memory_mb() // (model_memory_mb(model) or job_memory_mb))
         return problems(min(limits)) if min(limits) > 1 else 1
+
+    def workers(self, model: ModelSettings, jobs: int, job_memory_mb: int) -> int:
+        """How many processes of each of `jobs` jobs it takes to keep a card busy, as far as they fit."""
+        if (weights := weights_mb(model)) is None:
+            return 1
+        card = (None if self.cluster_jobs else devices.smallest_mb()) or UNSEEN_CARD_MB
+        # A card may be leased when it is half free.
+        need = weights + devices.LEAST_FREE_MB + (model.kv_memory_mb or 0)
+        limits = [MOST_WORKERS, FED_BY_ONE_MB // max(weights, 1), card / 2 // need]
+        if not self.cluster_jobs:
+            limits += [self._cores() // (jobs * model.threads), self._memory_mb() // (jobs * job_memory_mb)]
+        return max(1, int(min(limits)))
 
     def judges(self, jobs: int, program_mb: int) -> int:
         """How many programs each of `jobs` jobs may run at once."""

@@ -7,6 +7,8 @@ import os
 import shutil
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -51,6 +53,17 @@ def on_first_signal(stop: Callable[[int], object]) -> None:
     with suppress(ValueError):  # only the main thread has signals
         for each in signals:
             signal.signal(each, handle)
+
+
+def die_with(parent: int) -> None:
+    """Nobody will record this process's result, and the next run would find it holding locks and a GPU."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def stop_promptly(workflow: Any) -> None:

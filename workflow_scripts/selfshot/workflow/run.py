@@ -63,6 +63,13 @@ class Running(Settings):
         expected="letters, digits, dots and underscores, as Snakemake's SLURM plugin takes no others",
         operational=True,
     )
+    gpu_workers: int | None = setting(
+        None,
+        "The processes of a solving job, which share its GPU. With null, up to 4 for a small model.",
+        minimum=1,
+        maximum=64,
+        operational=True,
+    )
     judge_threads: int | None = setting(
         None,
         "The programs that a judging job runs at once. With null, the jobs share the cores; on a cluster, 1.",
@@ -182,6 +189,15 @@ class Run:
         program = self.judge.settings.memory_limit_mb
         workers = self.running.judge_threads or self.allowance.judges(jobs, program)
         return workers, max(self.running.job_memory_mb + program, workers * program)
+
+    def workers(self, model: ModelSettings) -> int:
+        """The processes among which a job shares out its trials."""
+        if model.device != "cuda" or model.base_url:
+            return 1
+        running = self.running
+        count = partial(self.allowance.workers, model, running.shards, running.job_memory_mb)
+        name = f"workers {self.name} {digest(model.significant())}"
+        return running.gpu_workers or int(self.fact(name, lambda: str(count())))
 
     def _count(self, most: int) -> int:
         """The problems, up to `most`. Planning downloads nothing, and a benchmark to download is large."""

@@ -9,7 +9,8 @@ import logging
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -19,12 +20,14 @@ from selfshot.evaluation.solving import Assignment
 from selfshot.evaluation.trials import Judged, Solved, validate
 from selfshot.files import digest, read_records, read_text, write_records, write_text, writing
 from selfshot.models.backend import Backend
+from selfshot.models.local import devices
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import extraction
 from selfshot.search.backends import open_generator
 from selfshot.settings import Settings, already_checked
 from selfshot.workflow.run import ProblemSource, Run, Saved
 from selfshot.workflow.sharing import Shard
+from selfshot.workflow.workers import side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +97,11 @@ class Stage:
         self.rules = [self.name]  # in order; the last makes `files`
         self.names = files or [f"{self.name}-{{shard}}.jsonl" if self.shards else f"{self.name}.jsonl"]
         self.outputs = [str(self.folder / name) for name in self.names]  # of one job
+
+    @property
+    def workers(self) -> int:
+        """The processes of each job."""
+        return 1
 
     def _sharded(self) -> bool:
         return "shard" in self._parameters
@@ -243,6 +251,11 @@ class TrialStage(Stage):
         )
         self._by_recipe, self.rules = by_recipe, list(rules or (self.name, f"validate_{self.name}"))
 
+    @property
+    def workers(self) -> int:
+        model = self.model
+        return self.plan.run.workers((model.like if isinstance(model, Trained) else model).settings)
+
     def _sharded(self) -> bool:
         return True
 
@@ -252,7 +265,7 @@ class TrialStage(Stage):
 
     def _make(self, shard: int) -> None:
         own = Shard(shard, self.shards).trials(self.compute(), by_recipe=self._by_recipe)
-        write_records(Path(super().files[shard]), "outcomes", self._solve(own))
+        write_records(Path(super().files[shard]), "outcomes", self._solve_in_parts(own))
 
     def validate(self, shard: int) -> None:
         if self.skipped:
@@ -271,12 +284,22 @@ class TrialStage(Stage):
             )
         self._judge(self._solve(own), self.folder / "problems" / f"{task_id}.jsonl")
 
-    def _solve(self, pairs: Sequence[Assignment]) -> list[Solved]:
+    def _solve_in_parts(self, pairs: Sequence[Assignment]) -> list[Solved]:
+        """Its workers share the trials as shards do, so their batches too depend on the work alone."""
+        count = self.workers if self.workers > 1 and devices.can_share() else 1
+        shares = (Shard(index, count).trials(pairs, by_recipe=self._by_recipe) for index in range(count))
+        if len(parts := list(filter(None, shares))) <= 1:
+            return self._solve(pairs)
+        results = side_by_side([partial(self._solve, part, len(parts)) for part in parts])
+        solved = dict(zip(map(id, chain(*parts)), chain(*results), strict=True))
+        return [solved[id(pair)] for pair in pairs]
+
+    def _solve(self, pairs: Sequence[Assignment], workers: int = 1) -> list[Solved]:
         if not pairs:  # a model that was to be trained for them may not exist
             return []
+        judge = replace(self.plan.run.judge, workers=max(1, self.plan.run.judge.workers // workers))
         with Session(
-            _resolved(self.model),
-            self.plan.run.judge.open(self._problems.origins() | self.plan.problems.origins()),
+            _resolved(self.model), judge.open(self._problems.origins() | self.plan.problems.origins())
         ) as session:
             return session.solve(pairs)
 
