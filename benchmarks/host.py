@@ -57,7 +57,7 @@ class Replay(engine.Engine):
     def _capacity(self, *_):
         return CACHE_TOKENS
 
-    def choose(self, logits, queries):
+    def choose(self, logits, queries, **_):
         began, count = time.process_time(), max(query.count for query in queries)
         table = torch.from_numpy(np.array([self._recorded(query, count) for query in queries], np.float32))
         self.likeliest = table[..., 1].contiguous(), table[..., 0].long()

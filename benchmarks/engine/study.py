@@ -28,16 +28,16 @@ def warm(**settings):
 
 
 def breakdown():
-    """Where HPB's time goes."""
+    """Where HPB's CPU time goes."""
     from selfshot.models.local import engine, kernels, layers, products
 
     seconds = collections.Counter()
 
     def timed(name, function):
         def wrapper(*arguments):
-            began = time.perf_counter()
+            began = time.process_time()
             result = function(*arguments)
-            seconds[name] += time.perf_counter() - began
+            seconds[name] += time.process_time() - began
             return result
 
         return wrapper
@@ -52,6 +52,7 @@ def breakdown():
     model = warm()
     seconds.clear()
     outcomes = timed("all", model.generate)(requests(PROBLEMS[:20], 1000))
+    rows = model.engine().rows
     for name, part in {
         "matrix products": seconds["products"],
         "attention": seconds["attention"],
@@ -61,10 +62,10 @@ def breakdown():
         "choosing tokens and cache slots": seconds["engine"] - seconds["forward"],
         "the searches": seconds["all"] - seconds["engine"],
     }.items():
-        print(f"{name:42}{part / seconds['all']:5.0%}")
+        print(f"{name:42}{part / seconds['all']:5.0%}{part / rows * 1e6:7.0f} microseconds a row")
     counted = sum(outcome.forward_passes for outcome in outcomes)
     unused = model.stats.computed - counted
-    print(f"{model.engine().rows} rows: {counted} counted, {unused} unused, the rest prompts")
+    print(f"{rows} rows: {counted} counted, {unused} unused, the rest prompts")
 
 
 def scaling():

@@ -58,10 +58,13 @@ def test_a_draw_follows_the_tempered_nucleus(temperature, top_p):
     assert chisquare(seen[order[kept]], values[kept] / values[kept].sum() * count).pvalue > 0.001
 
 
-def test_ties_go_to_the_lowest_token_and_what_is_ruled_out_is_left_out():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_ties_go_to_the_lowest_token_and_what_is_ruled_out_is_left_out(compiled):
     logits, root = torch.tensor([0.0, 2, 1, 2, 1, 2]).repeat(3, 1), Prefix.of([0])
     queries = [Top(root, 5), Top(root, 5, allowed=(4, 2, 3), known=[3]), Top(root, 1, known=[1])]
-    found = [[token for token, _ in unpack(answer)] for answer in choose(logits, queries)()]
+    found = [
+        [token for token, _ in unpack(answer)] for answer in choose(logits, queries, compiled=compiled)()
+    ]
     assert found == [[1, 3, 5, 2, 4], [2, 4], [3]]
 
 

@@ -16,19 +16,25 @@ BLOCK = 64
 GPU_ATTEMPTS = 4  # at each draw: with a top-p of 0.8 or more, hardly any needs a further one
 
 
-def choose(logits: Tensor, queries: Sequence[Query]) -> Callable[[], list[Packed]]:
+def choose(logits: Tensor, queries: Sequence[Query], *, compiled: bool = False) -> Callable[[], list[Packed]]:
     """Answer each query from its row of `logits`, [queries, vocabulary], which is overwritten.
 
     Only the result waits for the device. It raises OverflowError if a row is not finite.
+    With `compiled`, the CPU's own kernels go through the whole rows.
     """
-    logprobs = torch.log_softmax(logits, -1, out=logits).contiguous()
+    if compiled:
+        from selfshot.models.local import logits as kernels  # numba is slow to import
+
+        logprobs, rank = kernels.log_softmax(logits), kernels.largest
+    else:
+        logprobs, rank = torch.log_softmax(logits, -1, out=logits).contiguous(), largest
     overflowed = logprobs[:, 0].isnan()
     _mask(logprobs, queries)
     tops = {row: query for row, query in enumerate(queries) if isinstance(query, Top)}
     draws = {row: query for row, query in enumerate(queries) if isinstance(query, Draw)}
     chosen: list[Tensor] = []
     if tops:
-        chosen += largest(_rows(logprobs, list(tops)), max(query.count for query in tops.values()))
+        chosen += rank(_rows(logprobs, list(tops)), max(query.count for query in tops.values()))
     if draws:
         logprobs, attempts = _rows(logprobs, list(draws)), 1 if logprobs.is_cpu else GPU_ATTEMPTS
         chosen.append(_draw(logprobs, list(draws.values()), attempts))

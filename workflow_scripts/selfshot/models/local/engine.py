@@ -114,7 +114,7 @@ class Engine:
         if (computed := [row.prefix.key for row in rows if row.prefix.key in tips]) != keys:
             place = {key: index for index, key in enumerate(computed)}
             logits = logits.index_select(0, transfers.send([place[key] for key in keys], self.device))
-        read = functools.partial(self._read, choose(logits, queries[:count]))
+        read = functools.partial(self._read, choose(logits, queries[:count], compiled=self._compiled))
         self.rows += len(rows)
         self.replayed += sum(row.prefix.key not in tips and row.prefix.is_node for row in rows)
         return Started(count, read)

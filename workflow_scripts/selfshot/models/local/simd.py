@@ -168,7 +168,7 @@ def highest(_: Any, numbers: Any, vectors: Any) -> Any:
         def terms(step: Any) -> list[Any]:
             return [v.floats(v.step(numbers, step, 4 * LANES), LANES)]
 
-        return v.fold(*v.sums(vectors, terms(0), terms, v.higher), v.higher)
+        return v.fold(v.sums(vectors, terms(0), terms, v.higher)[0], v.higher)
 
     return numba.float32(numba.int64, numba.int64), build
 
@@ -186,7 +186,7 @@ def exponentiate(_: Any, out: Any, numbers: Any, vectors: Any, top: Any) -> Any:
             v.store(v.step(out, step, 4 * LANES), power := v.exp(v.subtract(given, v.spread(top, LANES))))
             return [power]
 
-        return v.fold(*v.sums(vectors, [ir.VectorType(FLOAT, LANES)(None)], terms), v.add)
+        return v.fold(v.sums(vectors, [ir.VectorType(FLOAT, LANES)(None)], terms)[0], v.add)
 
     return numba.float32(*[numba.int64] * 3, numba.float32), build
 
