@@ -56,6 +56,7 @@ class Tree:
             and _BLOCK_INDENT.findall(text)[-1:] == ["    "]
         )
         self.heals = bool(self._healed)
+        self._deepest, self._longest = request.decoding.max_tokens, vocabulary.card.limit
         self._ends_at_a_line = request.stop == "dedent" and not chat
 
     def root(self) -> Node:
@@ -67,10 +68,7 @@ class Tree:
         return self._vocabulary.starting_with(self._healed) if self.heals and not node.depth else None
 
     def at_limit(self, node: Node) -> bool:
-        return (
-            node.depth >= self.request.decoding.max_tokens
-            or node.prefix.length >= self._vocabulary.card.limit
-        )
+        return node.depth >= self._deepest or node.prefix.length >= self._longest
 
     def child(self, node: Node, token: int, logprob: float) -> Node:
         piece = self._vocabulary.texts.get(token)  # None for a special token

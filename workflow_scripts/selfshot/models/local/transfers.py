@@ -4,6 +4,7 @@ That takes pinned memory. torch reuses a pinned block only once the copies that 
 """
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def send(values: Any, device: torch.device) -> Tensor:
 
 def fetch(*tensors: Tensor) -> Callable[[], list[NDArray[np.float64]]]:
     """Queue one copy of them all. The result waits for that copy, and for nothing that was queued later."""
-    shapes, ends = [tensor.shape for tensor in tensors], np.cumsum([tensor.numel() for tensor in tensors])
+    shapes = [tensor.shape for tensor in tensors]
     flat, copied = torch.cat([tensor.flatten().double() for tensor in tensors]), None
     if flat.is_cuda:
         stream = torch.cuda.current_stream(flat.device)
@@ -35,7 +36,9 @@ def fetch(*tensors: Tensor) -> Callable[[], list[NDArray[np.float64]]]:
     def wait() -> list[NDArray[np.float64]]:
         if copied:
             copied.synchronize()
-        parts = np.split(flat.numpy(), ends[:-1])
-        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+        values, ends = flat.numpy(), accumulate(shape.numel() for shape in shapes)
+        return [
+            values[end - each.numel() : end].reshape(each) for each, end in zip(shapes, ends, strict=True)
+        ]
 
     return wait
