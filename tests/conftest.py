@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import shutil
 import socket
@@ -14,6 +15,7 @@ import pytest
 from filelock import FileLock
 
 from selfshot.models.settings import DEFAULT_MODEL
+from selfshot.workflow.process import collect_seldom
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -21,8 +23,9 @@ TOOLS = ROOT / ".tools"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+collect_seldom()
 
-# Started first, so that the workers end together.
+# Started first, and then the other files with slow tests, so that the workers end together.
 LONGEST = [
     ROOT / "tests" / name
     for name in (
@@ -42,7 +45,9 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: [*LONGEST, item.path].index(item.path))
+    slow = {item.path for item in items if any(map(item.get_closest_marker, ("slow", "real_model")))}
+    items.sort(key=lambda item: ([*LONGEST, item.path].index(item.path), item.path not in slow))
+    gc.freeze()  # the libraries' objects, which each collection would walk again
 
 
 @pytest.fixture(scope="session")
