@@ -145,3 +145,12 @@ def test_the_largest_scores_are_those_of_a_stable_sort(vocabulary):
     values, places = logits.largest(scores, 16)
     assert torch.equal(values, expected)
     assert torch.equal(places[values.isfinite()], order[values.isfinite()])
+
+
+def test_the_likeliest_tokens_do_not_depend_on_the_threads(threads):
+    torch.manual_seed(0)
+    given, found = torch.randn(9, 1001), []
+    for count in 1, 2:
+        threads(count)
+        found.append(logits.largest(logits.log_softmax(given.clone()), 16))
+    assert all(map(torch.equal, *found))
