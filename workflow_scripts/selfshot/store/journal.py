@@ -83,16 +83,13 @@ class Journal(Generic[T]):
         return list(sound.values())
 
     def append(self, records: Iterable[T]) -> None:
-        if lines := b"".join(map(self._encode, records)):
-            self._shelf().append(lines)
+        start, raws = self._checksum(FORMAT_VERSION, b""), map(msgspec.json.encode, records)
+        if lines := [_LINE % (FORMAT_VERSION, zlib.crc32(raw, start), raw) for raw in raws]:
+            self._shelf().append(b"".join(lines))
 
     def _shelf(self) -> Shelf:
         """With both, the pack's came first, since selfshot 0.1 cannot see it, and what is stored stands."""
         return OwnFile(self._path) if self._path.exists() and not self._packed.exists() else self._packed
-
-    def _encode(self, record: T) -> bytes:
-        raw = msgspec.json.encode(record)
-        return _LINE % (FORMAT_VERSION, self._checksum(FORMAT_VERSION, raw), raw)
 
     def _decode(self, line: bytes, source: Path) -> T | None:
         try:

@@ -45,11 +45,11 @@ def choose(logits: Tensor, queries: Sequence[Query], *, compiled: bool = False) 
         overflows, *found = wait()
         if overflows.any():
             raise OverflowError
-        answers: dict[int, Packed] = {}
-        if tops:
-            answers.update(zip(tops, _ranked(found[0], found[1], list(tops.values())), strict=True))
-        if kept is not None:
-            answers.update(zip(draws, _drawn(found[-1], kept, list(draws.values()), attempts), strict=True))
+        ranked = _ranked(found[0], found[1], list(tops.values())) if tops else []
+        if kept is None:
+            return ranked
+        drawn = _drawn(found[-1], kept, list(draws.values()), attempts)
+        answers = dict(zip([*tops, *draws], ranked + drawn, strict=True))
         return [answers[row] for row in range(len(queries))]
 
     return read
