@@ -1,9 +1,12 @@
+import codeop
 import heapq
 import itertools
 import re
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from engine.oracle import Oracle, assert_same, found, request, save_model
 from selfshot.models.requests import Decoding, Message, Request
@@ -119,3 +122,33 @@ def test_an_opened_chat_is_plain_text_to_a_model_without_a_template(toy):
     chat = replace(request((Message("user", "a b"),), quota=30), opening="f:\n")
     opened, plain = (local(toy).generate([each])[0] for each in (chat, request("a b\n\nf:\n", quota=30)))
     assert found(opened) == found(plain)
+
+
+LINES = [
+    "x = 1",
+    "if x:",
+    "  y = (1,",
+    "  2)",
+    "else:",
+    "x = \\",
+    "z = '",
+    '"""',
+    "@f",
+    "try:",
+    "return",
+    "x =",
+]
+
+
+@given(st.lists(st.sampled_from(LINES), min_size=1, max_size=4))
+def test_code_is_whole_unfinished_or_broken_as_pythons_console_takes_it(lines):
+    def verdict(judge):
+        try:
+            return bool(judge())
+        except SyntaxError:
+            return None
+
+    pruner, code = Pruner(request(stop="fence"), ""), "\n".join(lines) + "\n"
+    assert verdict(lambda: pruner._is_whole(lines)) == verdict(
+        lambda: codeop.compile_command(code, symbol="exec")
+    )
