@@ -136,10 +136,30 @@ rule improve_choose:
         RUN
 
 
+rule improve_confidence:
+    """Learn how likely the winner's passing programs are to be right."""
+    input:
+        after("improve_split", "improve_prompts", "improve_choose"),
+    output:
+        WORK / "improve_confidence-{key}/improve_confidence.jsonl",
+    log:
+        WORK / "improve_confidence-{key}/job.log",
+    benchmark:
+        WORK / "improve_confidence-{key}/job.tsv"
+    conda:
+        ENVIRONMENT
+    threads: solver_threads
+    resources:
+        **SOLVING,
+        gpu=model_gpus,
+    shell:
+        RUN
+
+
 rule improve_test:
     """Solve the test problems with the chosen recipe and the baselines."""
     input:
-        after("improve_split", "improve_prompts", "improve_choose"),
+        after("improve_split", "improve_prompts", "improve_choose", "improve_confidence"),
     output:
         WORK / "improve_test-{key}/outcomes-{shard}.jsonl",
     log:
@@ -183,6 +203,7 @@ rule render_improve:
             "improve_split",
             "improve_prompts",
             "improve_choose",
+            "improve_confidence",
             "validate_improve_pilot",
             "validate_improve_final",
             "validate_improve_test",

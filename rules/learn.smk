@@ -164,10 +164,30 @@ rule learn_export:
         RUN
 
 
+rule learn_confidence:
+    """Learn how likely the recommended model's passing programs are to be right."""
+    input:
+        after("learn_split", "validate_learn_search", "learn_train", "validate_learn_validation"),
+    output:
+        WORK / "learn_confidence-{key}/learn_confidence.jsonl",
+    log:
+        WORK / "learn_confidence-{key}/job.log",
+    benchmark:
+        WORK / "learn_confidence-{key}/job.tsv"
+    conda:
+        ENVIRONMENT
+    threads: solver_threads
+    resources:
+        **SOLVING,
+        gpu=model_gpus,
+    shell:
+        RUN
+
+
 rule learn_test:
     """Solve the test problems with the untrained or the trained model."""
     input:
-        after("learn_split", "learn_set", "learn_export"),
+        after("learn_split", "learn_set", "learn_export", "learn_confidence"),
     output:
         WORK / "learn_test-{key}/outcomes-{shard}.jsonl",
     log:
@@ -271,6 +291,7 @@ rule render_learn:
             "learn_set",
             "validate_learn_validation",
             "learn_export",
+            "learn_confidence",
             "validate_learn_test",
             "validate_learn_second",
         ),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ from selfshot.errors import SelfshotError
 from selfshot.evaluation.session import Session
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.optimizers.training import Training
+from selfshot.solvers.confidence import Confidence
 from selfshot.solvers.recipe_file import read_recipe
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer
@@ -73,7 +75,15 @@ def test_the_race_in_one_session_chooses_as_its_stages_did(finished, server, tmp
     plan = ImprovePlan(Run(settings(tmp_path, server, **finished[3])))
     with Session(plan.run.backend, plan.run.judge.open()) as session:
         learned = plan.race.optimize(plan.recipes, Training(session, plan.problems.division.train))
-    assert learned.recipes[0] == read_recipe(finished[0] / "results/improve/recipe.json")[0]
+    written = read_recipe(finished[0] / "results/improve/recipe.json")[0]
+    assert learned.recipes[0] == replace(written, confidence=None)
+
+
+def test_the_report_and_the_recipe_say_how_often_a_passing_program_was_right(finished):
+    folder, summary, console, _ = finished
+    assert (summary["confidence"]["passing"], summary["confidence"]["right"]) == (16, 12)
+    assert "on 12 of those (75%) it was right" in " ".join(console.split())
+    assert read_recipe(folder / "results/improve/recipe.json")[0].confidence == Confidence(8, 6)
 
 
 def test_other_hidden_tests_change_no_chosen_program(finished, server, tmp_path):
@@ -93,6 +103,9 @@ def test_a_given_recipe_is_tested_on_all_problems_and_those_that_chose_it_are_na
     folder, summary = improve(settings(tmp_path, server, problems=problems, recipe=recipe))
     assert (summary["race"], summary["chosen"]["problems"], summary["chosen"]["solved"]) == (None, 6, 5)
     assert "chosen on 2 of these problems" in (folder / "report.html").read_text()
+    other = improve(settings(tmp_path, server, problems=problems, recipe=recipe, model="other"))
+    assert summary["confidence"]["recipe"]["passing"] == 8 and other[1]["confidence"]["recipe"] is None
+    assert read_recipe(other[0] / "recipe.json")[0].confidence == Confidence(8, 6)
 
 
 def test_where_nothing_beats_greedy_it_is_the_recipe(tmp_path):

@@ -79,6 +79,9 @@ def test_without_weights_the_run_writes_the_set_in_the_users_prompt(tmp_path, se
         name = row["task_id"].partition("/")[2]
         assert (system, user[:4]) == ("Be brief.", "Do: ") and name not in tested
         assert reply.endswith(f"    return x + {name[2:]}\n```")
+    rate = read_recipe(report.folder / "recipe.json")[0].confidence
+    assert rate.right == len({row["task_id"] for row in rows}) < rate.passing
+    assert summary["confidence"]["passing"] == 4
     assert not summary["recommended"] and "Set `weights`" in (report.folder / "summary.txt").read_text()
 
 
@@ -129,6 +132,7 @@ def test_raising_the_rounds_keeps_the_earlier_ones(tmp_path, server, tiny_model)
         return {(stage.name, stage.key) for stage in plan.last.lineage()}
 
     assert {name for name, _ in keys(rounds=2) - keys(rounds=3)} == {
+        "learn_confidence",
         "learn_export",
         "learn_test",
         "render_learn",

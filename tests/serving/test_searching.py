@@ -1,16 +1,22 @@
 import logging
 import threading
+from dataclasses import replace
 
 import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from selfshot.errors import SelfshotError
+from selfshot.models.backend import Capabilities
 from selfshot.repository.method import Method
 from selfshot.serving import app
+from selfshot.solvers.built_in import default_recipe
+from selfshot.solvers.prompts import Style
+from selfshot.solvers.recipe_file import Origin
 from server.asking import KEY
 from server.mock_server import answer, failure
 from serving.calling import CHAT, STUB, chat, until, user, writing
+from solvers.test_confidence import WARY
 
 
 def content(response):
@@ -23,7 +29,13 @@ def test_a_stub_gets_the_program_that_passes_streamed_or_not(serve, upstream):
     ChatCompletion.model_validate(whole.to_dict())
     text = whole.choices[0].message.content
     assert text.startswith("```python\ndef add") and text.endswith("return a + b\n```")
-    assert whole.selfshot == {"passed": True, "examples": 1, "forward_passes": 20, "failures": []}
+    assert whole.selfshot == {
+        "passed": True,
+        "examples": 1,
+        "forward_passes": 20,
+        "failures": [],
+        "confidence": None,
+    }
     assert (whole.model, whole.usage.completion_tokens, whole.usage.total_tokens) == ("m", 20, 40)
 
     options = {"stream": True, "stream_options": {"include_usage": True}}
@@ -33,6 +45,21 @@ def test_a_stub_gets_the_program_that_passes_streamed_or_not(serve, upstream):
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == text
     assert (chunks[0].choices[0].delta.role, chunks[-1].choices[0].finish_reason) == ("assistant", "stop")
     assert (chunks[-1].selfshot, last.usage, last.choices) == (whole.selfshot, whole.usage, [])
+
+
+def test_a_recipes_confidence_comes_with_a_passing_program_and_no_sample_is_paid_twice(serve, upstream):
+    upstream.respond = writing("a + 2", "a + b")
+    search = default_recipe(Style("chat").template(), Capabilities(logprobs=False, remote=True), 200).solver
+    method = Method(search, confidence=WARY, origin=Origin("m", served=True))
+    reply = (running := serve(method=method)).chat(STUB)
+    assert "a + b" in content(reply) and round(reply.json()["selfshot"]["confidence"], 2) == 0.88
+    assert sum(body.get("n", 1) for body in upstream.bodies) == 1 + search.decoding.samples
+    without = [
+        running.chat(STUB, selfshot={"tests": ["assert add(2, 2) == 5"]}),
+        running.chat(STUB, stop="+"),
+        serve(method=replace(method, origin=Origin("m"))).chat(STUB),
+    ]
+    assert [each.json()["selfshot"]["confidence"] for each in without] == [None] * 3
 
 
 def test_only_a_program_that_passed_as_it_is_sent_is_called_checked(serve, upstream):

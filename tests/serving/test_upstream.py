@@ -22,7 +22,7 @@ def test_a_request_and_its_answer_pass_through_with_the_servers_key(serve, upstr
     upstream.respond = lambda _: (200, said, {"Set-Cookie": "a=b", "X-Request-Id": "7"})
     response = running.http.post(CHAT, json=body, headers={"Authorization": "Bearer caller"})
     assert (upstream.bodies, upstream.keys, upstream.paths) == ([body], [f"Bearer {KEY}"], [CHAT])
-    account = {"passed": None, "examples": 0, "forward_passes": 0, "failures": []}
+    account = {"passed": None, "examples": 0, "forward_passes": 0, "failures": [], "confidence": None}
     assert response.json() == said | {"selfshot": account}
     assert (response.headers["x-request-id"], response.headers.get("set-cookie")) == ("7", None)
 

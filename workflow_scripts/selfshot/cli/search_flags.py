@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from selfshot.cli.flags import CALLING, add_flags, add_threads
@@ -9,7 +10,6 @@ from selfshot.judge import JudgeSettings
 from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
 from selfshot.repository.method import Method, model_for
-from selfshot.solvers.recipe_file import read_recipe
 
 
 def add_search_flags(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,6 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def method_and_model(given: Mapping[str, Any]) -> tuple[Method, ModelSettings]:
-    recipe, origin = read_recipe(given["recipe"]) if given["recipe"] else (None, None)
+    method = Method.read(given["recipe"]) if given["recipe"] else Method()
     changes = {key: given[key] for key in ("quota", "max_tokens", "seed") if given.get(key) is not None}
-    return Method(recipe.solver if recipe else None, given["format"], changes), model_for(given, origin)
+    return replace(method, format=given["format"], changes=changes), model_for(given, method.origin)

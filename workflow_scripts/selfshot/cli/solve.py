@@ -35,7 +35,7 @@ from selfshot.solvers.thoughts.card import Card
 
 SHOWN_FAILURES = 3  # of the examples, and of the tests
 SHOWN_TESTS = 10  # of those that checked a function, and of those that are set aside
-WEAK = "One example is weak evidence: on MBPP, 39% of the programs that pass theirs are wrong."
+WEAK = "One example is weak evidence: add more, or tests."
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -112,7 +112,9 @@ def _report(filled: Filled, unit: str, *, is_search: bool, is_alone: bool) -> It
                     dict.fromkeys(test.partition("[")[0] if "::" in test else test for test in solution.tests)
                 )
             )
-        if solution.passed and len(solution.examples) == 1 and not solution.tests:
+        if solution.confidence is not None:
+            yield f"  Confidence: {solution.confidence:.0%} that it is right, on problems like the recipe's."
+        elif solution.passed and len(solution.examples) == 1 and not solution.tests:
             yield f"  {WEAK}"
         if solution.disputed:
             yield "The model's first program fails only some examples. If they are wrong, so is this one:"

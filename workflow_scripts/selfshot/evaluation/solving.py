@@ -121,7 +121,7 @@ class Solving:
 
     def _run(self) -> Steps[list[Program]]:
         """A solver that needs neither the model nor the judge may simply return its programs."""
-        steps = self.recipe.solver.solve(self.task)
+        steps = self.recipe.solve(self.task)
         return (yield from steps) if isinstance(steps, Generator) else steps
 
     def solved(self) -> Solved:
@@ -135,4 +135,5 @@ class Solving:
         )
         trial = Trial(self.recipe.name, self.task.task_id, self._first)
         texts, costs = tuple(p.text for p in programs), tuple(map(Cost.of, spent))
-        return Solved(trial, pooled, texts, costs=costs, searches=searches_of(self._spent))
+        evidence = {program.text: program.evidence for program in programs if program.evidence is not None}
+        return Solved(trial, pooled, texts, costs=costs, searches=searches_of(self._spent), evidence=evidence)

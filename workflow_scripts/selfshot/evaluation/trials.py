@@ -11,6 +11,7 @@ from selfshot.models.requests import Cost, Outcome, Request, search_key
 from selfshot.problems import Problem
 from selfshot.problems.replies.reasoning import without_reasoning
 from selfshot.progress import Progress
+from selfshot.solvers.solver import Evidence
 
 _NO_CODE = re.compile(r"\s*(?:```\w*\s*){0,2}")
 
@@ -75,6 +76,8 @@ class Solved:
     costs: tuple[Cost, ...] = field(default=(), kw_only=True)  # one for each search that it made
     # The same by `search_key`, with forward passes as the tokens written
     searches: dict[str, Cost] = field(default_factory=dict, kw_only=True, compare=False)
+    # By program, for those that passed their examples under a recipe with a confidence
+    evidence: dict[str, Evidence] = field(default_factory=dict, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import accumulate
+from typing import Self
 
 from selfshot.evaluation.session import Session
 from selfshot.evaluation.solving import Assignment
@@ -35,6 +36,11 @@ class Training:
         self.asked: list[Cost] = []  # what each was paid for
         self._asked_tokens = 0
         self._longest = sorted([*others, *self.tasks], key=lambda task: -len(task.statement))[:3]
+
+    @classmethod
+    def on(cls, session: Session, problems: Mapping[str, Problem], tasks: Sequence[Task]) -> Self:
+        """Of these tasks alone, with the examples that screening has left them."""
+        return cls(session, {t.task_id: replace(problems[t.task_id], examples=t.examples) for t in tasks})
 
     @property
     def cost(self) -> Cost:

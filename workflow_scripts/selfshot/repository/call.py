@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -15,7 +16,6 @@ from selfshot.repository.filling import fill
 from selfshot.repository.lone import workspace_for
 from selfshot.repository.method import Method, model_for
 from selfshot.repository.reading import stub_problem
-from selfshot.solvers.recipe_file import Origin, read_recipe
 from selfshot.solvers.solver import Solver
 
 _Recipe = str | os.PathLike[str] | Solver | None
@@ -34,8 +34,8 @@ class Session:
     ) -> None:
         if not (isinstance(model, ModelSettings | None) and isinstance(judge, JudgeSettings | None)):
             raise SelfshotError("`model` takes a ModelSettings, and `judge` a JudgeSettings: give those.")
-        self._solver, origin = _read(recipe)
-        model = model or model_for({"threads": usable_cores()}, origin)
+        self._method = _method(recipe)
+        model = model or model_for({"threads": usable_cores()}, self._method.origin)
         self._session = session.Session.open(model, judge or JudgeSettings(), usable_cores())
 
     def __enter__(self) -> Self:
@@ -61,7 +61,8 @@ class Session:
             raise SelfshotError("`stub` and `tests` take Python source: give a file's text, not its path.")
         problem = stub_problem(path := Path("stub.py"), source := _source(stub), _source(tests or ""))
         workspace = workspace_for(problem, path, source.encode(errors="backslashreplace"))
-        method = Method(_read(recipe)[0] or self._solver, format, {} if quota is None else {"quota": quota})
+        method = self._method if recipe is None else _method(recipe)
+        method = replace(method, format=format, changes={} if quota is None else {"quota": quota})
         return fill(workspace, method, self._session).whole()
 
 
@@ -80,15 +81,14 @@ def solve(
         return opened.solve(stub, tests, quota=quota, format=format)
 
 
-def _read(recipe: _Recipe) -> tuple[Solver | None, Origin | None]:
+def _method(recipe: _Recipe) -> Method:
     if isinstance(recipe, str | os.PathLike):
-        read, origin = read_recipe(Path(recipe))
-        return read.solver, origin
+        return Method.read(Path(recipe))
     if recipe and (isinstance(recipe, type) or not hasattr(recipe, "solve")):
         raise SelfshotError(
             "`recipe` takes a recipe's path, or an object with a method `solve(task)`: give one."
         )
-    return recipe, None
+    return Method(recipe)
 
 
 def _source(text: str) -> str:

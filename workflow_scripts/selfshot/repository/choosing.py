@@ -22,6 +22,7 @@ class Solution:
     disputed: Mapping[
         str, Verdict
     ]  # examples that alone ruled out the model's first program, with its verdicts
+    confidence: float | None = None  # that a program which passes is right, where the recipe can tell
 
     @property
     def passed(self) -> bool | None:

@@ -1,6 +1,7 @@
 """Write a workspace's functions: each alone where its tests allow it, and else together."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from selfshot.repository.prompted import Prompted
 from selfshot.repository.workspace import Target, Test, Workspace, merged
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.repair import failure_of, revised
-from selfshot.solvers.solver import Check, Program, Solver, Steps
+from selfshot.solvers.solver import Check, Program, Steps
 
 COMBINATIONS = 64  # of programs that are tried for functions which only pass together
 
@@ -36,6 +37,7 @@ class Filled:
         """Of a workspace with one file. A function that got no program counts as failing."""
         each = [result for result in self.results.values() if isinstance(result, Solution)]
         missing = {t.name: Verdict("error", detail=r) for t, r in self.results.items() if isinstance(r, str)}
+        chances = [solution.confidence for solution in each if solution.confidence is not None]
         return Solution(
             decode_source(*self.best.values()),
             {text: verdict for solution in each for text, verdict in solution.examples.items()},
@@ -43,6 +45,7 @@ class Filled:
             sum(solution.programs for solution in each),
             sum(solution.forward_passes for solution in each),
             {text: verdict for solution in each for text, verdict in solution.disputed.items()},
+            math.prod(chances) if len(chances) == len(self.results) else None,
         )
 
 
@@ -78,6 +81,7 @@ class _Filling:
         self._found: dict[Target, list[str]] = {}  # by each one's searches
         self._first: dict[Target, str] = {}  # that each one's solver tried: the greedy program
         self._best: dict[Target, str] = {}
+        self._chances: dict[tuple[Target, str | None], float | None] = {}  # by program
         self._passes: dict[Target, int] = defaultdict(int)
         self._tried: set[object] = set()
         # By test: what it has reached; what it reaches once it gets further; and what it has vouched for.
@@ -109,7 +113,8 @@ class _Filling:
                 for text, verdict in faults.get(target, {}).items():
                     (examples if text in examples else verdicts)[text] = verdict
                 solution = Solution(self._space.program(target, best), examples, verdicts, *cost, disputed)
-                results[target] = solution
+                chance = self._chances.get((target, program)) if solution.passed else None
+                results[target] = replace(solution, confidence=chance)
                 if solution.passed and program and target not in self._accepted and not (guess and is_sole):
                     results[target] = _UNCHECKED  # the tests that failed have since been set aside
             else:
@@ -275,11 +280,13 @@ class _Filling:
         if not todo:
             return []
         choices = {target: self._choice(target, tests) for target, tests in todo.items()}
-        assignments, quotas = [], []
+        assignments, quotas, confidences = [], [], {}
         for target, choice in choices.items():
             task = replace(self._task(target, todo[target]), examples=choice.for_solver())
             solver, quota = self._method.solver_for(task, self._session.backend.capabilities)
-            placed = _InPlace(solver, task, choice.whole_file, partial(self._first.setdefault, target))
+            confidences[target] = self._method.confidence_for(task, self._session.backend.settings)
+            recipe = Recipe("solve", solver, confidence=confidences[target])
+            placed = _InPlace(recipe, task, choice.whole_file, partial(self._first.setdefault, target))
             assignments.append((_Recipe("solve", placed), self._space.problem(target, choice.files).task))
             quotas.append(quota or 0)
         unit = "passes" if self._session.backend.capabilities.logprobs else "tokens"
@@ -298,6 +305,8 @@ class _Filling:
                 programs if is_prompted else list(dict.fromkeys([*programs, *self._found.get(target, ())]))
             )
             self._found[target] = programs
+            if confidence := confidences[target]:
+                self._chances |= {(target, p): confidence.of(each) for p, each in solved.evidence.items()}
             self._passes[target] = max(self._passes[target], solved.outcome.forward_passes)
             if programs:
                 self._best[target] = choice.first_passing(programs) if is_prompted else choice.best(programs)
@@ -356,15 +365,15 @@ def _best_first(lists: Sequence[Sequence[Any]]) -> Iterator[list[Any]]:
 
 @dataclass(frozen=True)
 class _InPlace:
-    """Any solver, which is shown one function. The judge gets the whole file, with the program put in."""
+    """Any recipe, which is shown one function. The judge gets the whole file, with the program put in."""
 
-    solver: Solver
+    recipe: Recipe
     shown: Task
     whole_file: Callable[[str], str | None]
     on_try: Callable[[str], object]
 
     def solve(self, _: Task) -> Steps[list[Program]]:
-        steps: Any = self.solver.solve(self.shown)
+        steps: Any = self.recipe.solve(self.shown)
         answers = None
         while isinstance(steps, Generator):
             try:
@@ -396,4 +405,4 @@ class _Recipe(Recipe):
     @property
     def is_built_in(self) -> bool:
         assert isinstance(self.solver, _InPlace)
-        return Recipe(self.name, self.solver.solver).is_built_in
+        return self.solver.recipe.is_built_in

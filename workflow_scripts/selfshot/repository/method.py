@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from selfshot.errors import SelfshotError
 from selfshot.models.backend import Capabilities
@@ -11,10 +12,11 @@ from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Suite, Task
 from selfshot.solvers.built_in import TEMPERATURES, TOKENS_PER_SAMPLE, VOTERS, default_recipe
+from selfshot.solvers.confidence import Confidence
 from selfshot.solvers.deployed import Deployed
 from selfshot.solvers.inputs import varied_arguments
 from selfshot.solvers.prompts import Style
-from selfshot.solvers.recipe_file import Origin
+from selfshot.solvers.recipe_file import Origin, read_recipe
 from selfshot.solvers.repair import Repair
 from selfshot.solvers.search import Searcher
 from selfshot.solvers.solver import Program, Solver, Steps, check
@@ -30,6 +32,8 @@ class Method:
     solver: Solver | None = None  # a recipe's; None is the default search
     format: Literal["completion", "chat"] | None = None  # None is chat where a server may offer no other
     changes: Mapping[str, Any] = field(default_factory=dict)  # to fields of the solver's Decoding
+    confidence: Confidence | None = None  # a recipe's, which holds for the model of its `origin`
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         if self.solver and self.format:
@@ -38,6 +42,16 @@ class Method:
         object.__setattr__(
             self, "changes", {k: getattr(Decoding(**{k: v}), k) for k, v in self.changes.items()}
         )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        recipe, origin = read_recipe(path)
+        return cls(recipe.solver, confidence=recipe.confidence, origin=origin)
+
+    def confidence_for(self, task: Task, model: ModelSettings) -> Confidence | None:
+        """It was measured on examples, and says nothing of what a file of tests proves."""
+        has_examples = any(example.input is not None for example in task.examples)
+        return self.confidence if has_examples and self.origin and self.origin.is_of(model) else None
 
     def solver_for(self, task: Task, capabilities: Capabilities) -> tuple[Solver, int | None]:
         """The solver, and its quota if it counts passes."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from selfshot.models.backend import Capabilities
 from selfshot.models.requests import Decoding
+from selfshot.models.settings import ModelSettings
 from selfshot.problems import Task
 from selfshot.solvers.decode import Decode, Pooled
 from selfshot.solvers.given import Given
@@ -26,6 +27,9 @@ class Prompted:
     programs: int | None = None
     thoughts: int | None = None
     seed: int | None = None
+
+    def confidence_for(self, task: Task, model: ModelSettings) -> None:
+        return None
 
     def solver_for(self, task: Task, capabilities: Capabilities) -> tuple[Solver, None]:
         samples = self.programs or (TRIES if task.examples else 1)

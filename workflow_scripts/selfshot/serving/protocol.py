@@ -156,6 +156,7 @@ class Account:
     passed: bool | None = None
     examples: int = 0
     failures: Sequence[Mapping[str, str | None]] = ()
+    confidence: float | None = None  # that a program which passed is right
 
 
 class Reply:

@@ -67,7 +67,11 @@ async def search(session: Session, method: Method, problem: Problem, asked: Aske
     few = parts if len(parts) <= FEW_TESTS else []  # they tell failing programs apart
     task, (context,) = replace(problem.task, examples=(*examples, *few, *tests)), asked.contexts
     earlier = () if isinstance(context, str) else context[:-1]
-    solver = _InContext(_solver(method, task, session.backend.capabilities, asked), earlier, asked.limit)
+    confidence = method.confidence_for(task, session.backend.settings)
+    recipe = Recipe(
+        "serve", _solver(method, task, session.backend.capabilities, asked), confidence=confidence
+    )
+    solver = _InContext(recipe, earlier, asked.limit)
     solved = await asyncio.wrap_future(session.submit(Recipe("serve", solver, programs=1), task))
 
     program, failures = "".join(solved.programs), []
@@ -83,7 +87,9 @@ async def search(session: Session, method: Method, problem: Problem, asked: Aske
         is_whole = not text[end:].strip("`\n")
         text, passed = text[:end], passed and (is_whole or None)  # a part of the program was never run
     await reply.write(asked, 0, text)
-    account = Account(solved.outcome.forward_passes, passed, len(examples), failures)
+    evidence = solved.evidence.get(program) if passed else None
+    chance = confidence.of(evidence) if confidence and evidence is not None else None
+    account = Account(solved.outcome.forward_passes, passed, len(examples), failures, chance)
     await reply.finish(asked, ["stop" if program else "length"], solved.outcome.prompt_tokens, account)
 
 

@@ -35,7 +35,7 @@ def by_agreement(
     task: Task, programs: list[Program], greedy: Program | None, time_limit: float | None
 ) -> Steps[list[Program]]:
     """Ties go to greedy, then to the likeliest for its length, then to the first found."""
-    observed = dict(zip(programs, (yield from _behaviours(task, programs, time_limit)), strict=True))
+    observed = dict(zip(programs, (yield from behaviours(task, programs, time_limit)), strict=True))
     votes = Counter(behaviour for behaviour in observed.values() if any(behaviour))
     return sorted(programs, key=lambda p: (-votes[observed[p]], p is not greedy, -_likelihood(p)))
 
@@ -45,7 +45,7 @@ def _likelihood(program: Program) -> float:
     return sample.logprob / sample.tokens if sample and sample.logprob else 0.0
 
 
-def _behaviours(task: Task, programs: Sequence[Program], time_limit: float | None) -> Steps[list[Behaviour]]:
+def behaviours(task: Task, programs: Sequence[Program], time_limit: float | None) -> Steps[list[Behaviour]]:
     """What programs do on new inputs, seen through checks that are written to fail. Empty without inputs."""
     if task.kind == "stdin":
         runs = [Example(text, Stdin((Case(text, "\0"),))) for text in varied_stdin(task, RUNS)]

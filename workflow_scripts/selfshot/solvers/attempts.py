@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from selfshot.judge import Verdict
 from selfshot.problems import Task
 from selfshot.problems.replies.definitions import definition, is_written, parameters
-from selfshot.problems.statements import FUNCTIONS, Statement, compiles, split
+from selfshot.problems.statements import FUNCTIONS, FunctionNode, Statement, compiles, split
 from selfshot.solvers.solver import Program, Steps, check
 
 
@@ -76,4 +76,12 @@ def _ignores_arguments(node: ast.AST) -> bool:
     """Such a function passes an example by copying its answer."""
     if not isinstance(node, FUNCTIONS) or not parameters(node) - {"self"}:
         return False
-    return parameters(node).isdisjoint(n.id for n in ast.walk(node) if isinstance(n, ast.Name))
+    return _unread(node) == parameters(node)
+
+
+def unused_parameters(node: FunctionNode) -> set[str]:
+    return _unread(node) - {"self", "cls"}
+
+
+def _unread(node: FunctionNode) -> set[str]:
+    return set(parameters(node)) - {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}

@@ -10,6 +10,8 @@ import msgspec
 
 from selfshot.errors import SelfshotError
 from selfshot.files import FORMAT_VERSION, read_text, require_version, write_json
+from selfshot.models.settings import ModelSettings
+from selfshot.solvers.confidence import Confidence
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.nearest import Nearest, NearestSearch
 from selfshot.solvers.prompts import Template
@@ -35,6 +37,12 @@ class Origin:
     served: bool = False
     training: dict[str, str] = field(default_factory=dict)  # hashes of statements, by identity
 
+    def is_of(self, model: ModelSettings) -> bool:
+        """`model` is a back end's, whose revision is resolved."""
+        names = {Path(name).resolve() if Path(name).is_dir() else name for name in (self.model, model.model)}
+        is_same = len(names) == 1 and self.served == bool(model.base_url)
+        return is_same and self.revision in (None, model.revision)
+
 
 class _File(msgspec.Struct, kw_only=True):
     format: str = "recipe"
@@ -43,13 +51,17 @@ class _File(msgspec.Struct, kw_only=True):
     solver: str
     settings: dict[str, Any] = {}
     origin: Origin | None = None
+    confidence: Confidence | None = None
 
 
 def write_recipe(path: Path, recipe: Recipe, origin: Origin | None) -> None:
     kind = type(recipe.solver)
     name = next((n for n, known in BUILT_IN.items() if known is kind), f"{kind.__module__}:{kind.__name__}")
     settings: dict[str, Any] = msgspec.to_builtins(recipe.solver) if is_dataclass(kind) else {}
-    write_json(path, _File(name=recipe.name, solver=name, settings=settings, origin=origin))
+    fitted = _fitted(recipe.confidence)
+    write_json(
+        path, _File(name=recipe.name, solver=name, settings=settings, origin=origin, confidence=fitted)
+    )
 
 
 def read_recipe(path: Path) -> tuple[Recipe, Origin | None]:
@@ -63,6 +75,7 @@ def parse_recipe(text: str, source: str) -> tuple[Recipe, Origin | None]:
             raise msgspec.ValidationError(f"it holds a {kind}")
         require_version(msgspec.convert(given.get("version", FORMAT_VERSION), int), source)
         file = msgspec.convert(given, _File)
+        _require_known(given.get("confidence"), msgspec.to_builtins(file.confidence), "confidence")
         solver = _built(solver_class(file.solver), file.settings)
     except msgspec.DecodeError as error:
         raise SelfshotError(
@@ -74,7 +87,11 @@ def parse_recipe(text: str, source: str) -> tuple[Recipe, Origin | None]:
     origin = file.origin
     if origin and origin.model.startswith("./") and (beside := Path(source).parent / origin.model).is_dir():
         origin = replace(origin, model=str(beside.absolute()))  # a trained model moves with its recipe
-    return Recipe(file.name, solver, programs=1), origin
+    return Recipe(file.name, solver, programs=1, confidence=_fitted(file.confidence)), origin
+
+
+def _fitted(confidence: Confidence | None) -> Confidence | None:
+    return confidence if confidence and confidence.passing else None
 
 
 def own_recipe(name: str, template: Template) -> Recipe:
@@ -116,10 +133,10 @@ def _built(kind: type, settings: dict[str, Any]) -> Solver:
     return cast(Solver, solver)
 
 
-def _require_known(given: object, known: object) -> None:
+def _require_known(given: object, known: object, owner: str = "solver") -> None:
     """msgspec drops a dataclass's unknown fields in silence."""
     if isinstance(given, dict) and isinstance(known, dict):
         for key, value in given.items():
             if key not in known:
-                raise msgspec.ValidationError(f"its solver has no setting `{key}`")
-            _require_known(value, known[key])
+                raise msgspec.ValidationError(f"its {owner} has no setting `{key}`")
+            _require_known(value, known[key], owner)

@@ -1,7 +1,7 @@
 """The protocol of a solver: a generator that yields what it needs, and returns programs, best first."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
@@ -11,12 +11,14 @@ from selfshot.problems import Example, Task
 from selfshot.problems.extraction import extract_program
 
 T = TypeVar("T")
+Evidence = dict[str, float]  # that a program which passes its examples is right: see `solvers.evidence`
 
 
 @dataclass(frozen=True)
 class Program:
     text: str  # whole, as it is judged
     sample: Sample | None = None  # that it came from
+    evidence: Evidence | None = field(default=None, compare=False)  # added by a recipe with a confidence
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from selfshot.experiments.improve.settings import Improving
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.experiments.probe import Probe, Work, example_lines, typical
 from selfshot.models.requests import Cost, Decoding, Message, Request
@@ -44,6 +45,10 @@ def check(plan: ImprovePlan) -> Iterator[str]:
     racing = min(len(tasks.training) * entrants, plan.race.budget / (written + read))
     trials = deeper * len(tasks.test) * min(RIVALS + bool(plan.prompt_search), entrants - 1) + racing
     trials += plan.prompt_search.budget / (written + read) if plan.prompt_search else 0
+    if tasks.training:
+        trials += min(
+            deeper * len(tasks.training), run.settings(Improving).confidence_tokens / (written + read)
+        )
     passes = len(tasks.test) * greedy + trials * written
     work = Work(passes, len(tasks.test) * prompt + trials * read, passes / greedy)
     yield from probe.estimate(plan.last, {"": work})

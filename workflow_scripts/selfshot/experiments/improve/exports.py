@@ -20,9 +20,13 @@ def export(run: Improvement, gains: Collection[str], origin: Origin, backend: Ba
     """`gains` names the recipes that beat the baseline."""
     prompted, sent = run.exported
     raced = sorted({each.trial.task_id for each in run.raced})
-    own = [replace(run.problems[n], task_id=n.partition("/")[2]) for n in (*raced, *run.found.problems)]
-    training = {identity(problem): digest(problem.statement) for problem in own}
-    write_recipe(folder / "recipe.json", run.chosen, replace(origin, training=origin.training | training))
+    own, rated = (
+        [replace(run.problems[n], task_id=n.partition("/")[2]) for n in names]
+        for names in ((*raced, *run.found.problems), run.calibrated.problems)
+    )
+    training, fitted = ({identity(p): digest(p.statement) for p in each} for each in (own, rated))
+    seen = origin.training | training | fitted
+    write_recipe(folder / "recipe.json", run.chosen, replace(origin, training=seen))
     deployed = Deployed.of(
         prompted.name, sent.template, backend, sent.decoding, own, run.problems[run.task_ids[0]]
     )

@@ -9,6 +9,7 @@ from selfshot.analysis import usage
 from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_recipe
 from selfshot.evaluation.trials import Judged
 from selfshot.models.requests import Cost, Decoding
+from selfshot.optimizers.calibration import Calibrated
 from selfshot.optimizers.prompts import FoundPrompts
 from selfshot.optimizers.race import Race, Standings
 from selfshot.optimizers.sizing import Priced
@@ -25,6 +26,7 @@ class Improvement:
     task_ids: Sequence[str]  # of the test problems
     recipes: Sequence[Recipe]  # that were tested, the baseline first
     chosen: Recipe
+    calibrated: Calibrated
     tested: Sequence[Judged]
     raced: Sequence[Judged]
     standings: Standings  # empty where the recipe was given
@@ -84,7 +86,9 @@ class Improvement:
 
     @property
     def evaluation(self) -> Evaluation:
-        spent = Cost.total([self.found.own_cost, usage.spent([*self.raced, *self.tested])])
+        spent = Cost.total(
+            [self.found.own_cost, usage.spent([*self.raced, *self.calibrated.trials, *self.tested])]
+        )
         arms = tuple(self.arms.values())
         chosen = list(self.arms).index(self.chosen.name)
         found = Evaluation("improve", self.provenance, arms, vacuous=self.vacuous, delivers=chosen)

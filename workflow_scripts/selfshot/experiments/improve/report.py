@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from selfshot.analysis.confidence import Reliability
 from selfshot.analysis.exports import write_results
 from selfshot.analysis.report import Block, Listing, Report, failures
 from selfshot.analysis.tables import counts
@@ -20,14 +21,17 @@ def publish(run: Improvement, origin: Origin, folder: Path) -> set[str]:
     scores, primary = tables.recipes(run, by_name), by_name.get(run.winner.name)
     prompted, sent = run.exported
     listing = Listing(f"prompt.json: {prompted.name}", sent.template.text, open=True)
+    reliability = Reliability.of(run.calibrated, run.trials[run.winner.name])
     answer: list[Block] = [
         *findings.cost_words(run, scored),
+        *reliability.words(),
         *findings.prompt_words(run, by_name),
         figures.solved(run),
     ]
     sections: dict[str, list[Block]] = {
         "Scores": [scores],
         "Fixed and broken": [tables.changes(run)],
+        **reliability.section(),
         "The race": [*findings.race_words(run), tables.standings(run)],
         "The prompt": [*findings.prompt_search_words(run), listing] if run.found.budget else [],
         **failures(run.winner),
@@ -52,6 +56,7 @@ def publish(run: Improvement, origin: Origin, folder: Path) -> set[str]:
         "primary": primary and primary.comparison,
         "fixed": [name for name in run.task_ids if name in after - before],
         "broken": [name for name in run.task_ids if name in before - after],
+        "confidence": reliability.summary(),
         "with_examples": run.with_examples,
         "shown_share": run.shown,
         "all_shown": run.all_shown,

@@ -28,6 +28,12 @@ class Improving(Settings):
     race_tokens: int = setting(
         200_000, "The prompt and written tokens that all recipes together may spend in the race.", minimum=1
     )
+    confidence_tokens: int = setting(
+        100_000,
+        "The prompt and written tokens that the winner may spend on training problems, to learn how likely a "
+        "passing program is to be right. With 0, the recipe has no confidence.",
+        minimum=0,
+    )
     solvers: tuple[str, ...] = setting((), "Your own solvers, each as `module:Name`. They join the race.")
     thought_ranker: str | None = setting(
         None, "A ranker that `brainstorm` trained. With it, a search from the best thought joins the race."

@@ -18,6 +18,8 @@ from selfshot.experiments.preflight import (
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
 from selfshot.models.tariff import Tariff
+from selfshot.optimizers import calibration
+from selfshot.optimizers.calibration import Calibrated
 from selfshot.optimizers.prompts import FoundPrompts, PromptSearch
 from selfshot.optimizers.race import Entrant, Race
 from selfshot.optimizers.training import Training
@@ -25,6 +27,7 @@ from selfshot.problems import extraction
 from selfshot.problems.settings import Dividing, Sources
 from selfshot.problems.splitting import Splitter, TrainAndTest, set_aside
 from selfshot.solvers.built_in import built_in_recipes, most_written, plain_search
+from selfshot.solvers.confidence import UNFITTED
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.given import Given
 from selfshot.solvers.prompts import Style
@@ -39,7 +42,7 @@ from selfshot.workflow.stage import Plan, Stage, TrialStage
 FILES = [
     *("recipe.json", "prompt.json", "samples/chosen.jsonl", "samples/baseline.jsonl"),
     *("verified/training.jsonl", "verified/test.jsonl"),
-    *result_files(["recipes", "changes", "race"], ["solved"]),
+    *result_files(["recipes", "changes", "race"], ["solved", "calibration"]),
 ]
 
 
@@ -76,6 +79,8 @@ class ImprovePlan(Plan):
             recipes.append(replace(recipe, name="given") if recipe.name == recipes[0].name else recipe)
             origin = own or origin
             entrants: object = [Entrant(recipes[-1].name)]
+            holds = own and own.is_of(model.settings)
+            calibrated: object = Calibrated(recipe.confidence if holds and recipe.confidence else UNFITTED)
         else:
             recipes += rivals if settings.race == "all" else []
             if self.prompt_search:
@@ -86,12 +91,20 @@ class ImprovePlan(Plan):
             piloted = TrialStage(self, pilot, tasks, recipes, found, race, name="improve_pilot")
             finished = TrialStage(self, final, tasks, recipes, found, race, piloted, name="improve_final")
             entrants = Stage(self, choose, recipes, found, race, piloted, finished, name="improve_choose")
-        tested = TrialStage(self, test, tasks, recipes, found, entrants, name="improve_test")
+            winner = (recipes, found, entrants, settings.confidence_tokens, most)
+            calibrated = Stage(
+                self,
+                calibrate,
+                *(problems, run.judge, model, tasks, *winner),
+                name="improve_confidence",
+                causes=[extraction.METHOD_VERSION],
+            )
+        tested = TrialStage(self, test, tasks, recipes, found, entrants, calibrated, name="improve_test")
         self.last = ReportStage(
             self,
             render,
             *(problems, tasks, model, settings.export_test, prompt, recipes, found, entrants),
-            *(piloted, finished, tested, race, origin),
+            *(calibrated, piloted, finished, tested, race, origin),
             provenance=provenance,
             target="improve",
             files=FILES,
@@ -156,10 +169,31 @@ def choose(
     return race.choose(found.joining(recipes), pilot + final)
 
 
+def calibrate(
+    problems: Splitter,
+    judge: JudgeSetup,
+    backend: Backend,
+    tasks: DividedTasks,
+    recipes: list[Recipe],
+    found: FoundPrompts,
+    entrants: list[Entrant],
+    budget: int,
+    most_written: int,
+) -> Calibrated:
+    with Session(backend, judge.open(problems.origins())) as session:
+        training = Training.on(session, problems.load(), tasks.training)
+        return calibration.calibrate(entrants[0].of(found.joining(recipes)), training, budget, most_written)
+
+
 def test(
-    tasks: DividedTasks, recipes: list[Recipe], found: FoundPrompts, entrants: list[Entrant]
+    tasks: DividedTasks,
+    recipes: list[Recipe],
+    found: FoundPrompts,
+    entrants: list[Entrant],
+    calibrated: Calibrated,
 ) -> list[Assignment]:
-    return [(recipe, task) for recipe in _tested(found.joining(recipes), entrants) for task in tasks.test]
+    tested = _tested(found.joining(recipes), entrants, calibrated)
+    return [(recipe, task) for recipe in tested for task in tasks.test]
 
 
 def render(
@@ -172,6 +206,7 @@ def render(
     recipes: list[Recipe],
     found: FoundPrompts,
     entrants: list[Entrant],
+    calibrated: Calibrated,
     pilot: list[Judged],
     final: list[Judged],
     tested: list[Judged],
@@ -185,12 +220,14 @@ def render(
 
     known, task_ids = problems.load(), [task.task_id for task in tasks.test]
     recipes = found.joining(recipes)
+    winner = entrants[0].of(recipes)  # one that was given keeps its own confidence, whatever the model
     improvement = Improvement(
         provenance.completed(known, task_ids),
         known,
         task_ids,
-        _tested(recipes, entrants),
-        entrants[0].of(recipes),
+        _tested(recipes, entrants, calibrated),
+        calibrated.of(winner) if pilot else winner,
+        calibrated,
         tested,
         pilot + final,
         race.standings(recipes, pilot + final) if pilot else {},
@@ -207,5 +244,7 @@ def render(
     export_verified(improvement, problems.main.settings, export_test, folder)
 
 
-def _tested(recipes: list[Recipe], entrants: list[Entrant]) -> list[Recipe]:
-    return [recipes[0], *(entrant.of(recipes) for entrant in entrants if entrant.name != recipes[0].name)]
+def _tested(recipes: list[Recipe], entrants: list[Entrant], calibrated: Calibrated) -> list[Recipe]:
+    """The baseline, and then the entrants. The winner may be either."""
+    tested = [recipes[0], *(entrant.of(recipes) for entrant in entrants if entrant.name != recipes[0].name)]
+    return [calibrated.of(each) if each.name == entrants[0].name else each for each in tested]

@@ -13,7 +13,7 @@ from selfshot.solvers.prompts import Style
 from selfshot.workflow.targets import Ignored, Sections, Target, unsent
 
 _RACING = (
-    *("race", "race_tokens", "mean_cost", "shots", "rewrite", "making_tokens"),
+    *("race", "race_tokens", "confidence_tokens", "mean_cost", "shots", "rewrite", "making_tokens"),
     *("train_problems", "validation_problems", "train_share"),
 )
 

@@ -34,7 +34,7 @@ def export_files(run: Learned, findings: Sequence[str], weights: Path | None, fo
     )
     if run.history.is_gain:
         origin = replace(origin, model="./model", revision=None)
-    write_recipe(folder / "recipe.json", run.recipes[0], origin)
+    write_recipe(folder / "recipe.json", run.calibrated.of(run.recipes[0]), origin)
     rows = (
         verified.row(run.problems[p.task_id].task, p.program.rstrip(), run.search.template)
         for p in run.programs

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from selfshot.analysis import usage
 from selfshot.evaluation.record import Arm, Evaluation, Provenance, arm_of, by_recipe
-from selfshot.evaluation.trials import Judged
+from selfshot.evaluation.trials import Judged, Solved
 from selfshot.experiments.dividing import DividedTasks
 from selfshot.models.requests import Cost
 from selfshot.models.settings import ModelSettings
+from selfshot.optimizers.calibration import Calibrated
 from selfshot.optimizers.training import has_passed
 from selfshot.optimizers.tune.programs import Verified
 from selfshot.problems import Problem, Task
@@ -73,6 +74,7 @@ class Learned:
     tests: Sequence[Sequence[Judged]]  # of the untrained model, and of the trained one if there is one
     second: ProblemSet | None
     seconds: Sequence[Sequence[Judged]]  # as `tests`
+    calibrated: Calibrated  # for the model that is recommended
 
     @property
     def programs(self) -> Sequence[Verified]:
@@ -89,7 +91,10 @@ class Learned:
     def evaluation(self) -> Evaluation:
         """Its arms are the search's, untrained and trained, and then greedy decoding's."""
         arms = self._arms(self.recipes, self.tests, self.provenance)
-        stages = [*self.searches, *self.history.validations, *self.tests, *self.seconds]
+        validations: list[list[Solved]] = [list(each) for each in self.history.validations]
+        if validations:
+            validations[self.history.best if self.history.is_gain else 0] += self.calibrated.trials
+        stages = [*self.searches, *validations, *self.tests, *self.seconds]
         if self.provenance.is_served and self.history.best:
             stages = stages[:1]  # the rest was not paid for
         # Equal requests to two models are two searches, so each stage is counted alone.

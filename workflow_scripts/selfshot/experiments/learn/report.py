@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from selfshot.analysis import findings
+from selfshot.analysis.confidence import Reliability
 from selfshot.analysis.exports import write_results
 from selfshot.analysis.figures import MARKERS, Chart, legend_above
 from selfshot.analysis.findings import PRIMARY, Finding, within
@@ -37,13 +38,15 @@ def publish(run: Learned, folder: Path) -> list[str]:
     if not others:
         second = replace(second, notes=["None was scored: `second_problems` names one for a trained model."])
     rounds, headline = _rounds(run), _headline(run, found)
+    reliability = Reliability.of(run.calibrated, run.tests[history.is_gain])
     sections: dict[str, list[Block]] = {
         "Scores": [arms],
         "Rounds": [_division(run), rounds],
+        **reliability.section(),
         "What was forgotten": [second],
         **failures(scored.delivered[0]),
     }
-    answer: list[Block] = [*(said if found else [HOW_TO_TRAIN]), _chart(run)]
+    answer: list[Block] = [*(said if found else [HOW_TO_TRAIN]), *reliability.words(), _chart(run)]
     report = Report("selfshot learn", [headline], answer, sections, [rounds, arms])
     fields = {
         "recommended": history.is_gain,
@@ -54,6 +57,7 @@ def publish(run: Learned, folder: Path) -> list[str]:
         "primary": found[0].comparison if found else None,
         "greedy": found[1].comparison if found else None,
         "second": forgot[0].comparison if forgot else None,
+        "confidence": reliability.summary(),
     }
     write_results(folder, scored, report, fields, found)
     return [str(headline), *said, _division(run), arms.markdown()]

@@ -9,6 +9,7 @@ from selfshot.analysis.outputs import result_files
 from selfshot.analysis.words import count
 from selfshot.errors import SelfshotError, TooFewSolved
 from selfshot.evaluation.record import Provenance
+from selfshot.evaluation.session import Session
 from selfshot.evaluation.solving import Assignment
 from selfshot.evaluation.trials import Judged
 from selfshot.experiments.dividing import OwnPrompt, prompt_of, screened
@@ -21,14 +22,18 @@ from selfshot.models.local.card import describe
 from selfshot.models.local.identity import ADAPTER_CONFIG
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.requests import Decoding
+from selfshot.optimizers import calibration
+from selfshot.optimizers.calibration import Calibrated
+from selfshot.optimizers.training import Training
 from selfshot.optimizers.tune.lessons import Lesson, lessons
 from selfshot.optimizers.tune.programs import Gatherer, Verified, select
 from selfshot.optimizers.tune.settings import Tuning
-from selfshot.problems import ProblemSettings, Task, identity
+from selfshot.problems import ProblemSettings, Task, extraction, identity
 from selfshot.problems.loading import ProblemSet
 from selfshot.problems.overlap import Seen
 from selfshot.problems.settings import Sources
 from selfshot.problems.splitting import Splitter, TrainAndTest, WithValidation
+from selfshot.search.backends import open_generator
 from selfshot.solvers.built_in import built_in_recipes, with_quota
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.given import Given
@@ -48,7 +53,7 @@ FILES = [
         "model/",
         "adapter/",
     ),
-    *result_files(["arms", "rounds", "second"], ["rounds"]),
+    *result_files(["arms", "rounds", "second"], ["rounds", "calibration"]),
 ]
 WEIGHTS = "weights"  # a round's, in its stage's folder
 DONE = "done.jsonl"  # stands for a folder of weights, whose files depend on the model
@@ -106,8 +111,17 @@ class LearnPlan(Plan):
                 self, export, base, trainings, history, model=base, name="learn_export", files=[DONE]
             )
             models.append(Trained(exported, "model", base))
+        first = with_quota(_search(template, run.backend, decoding), settings.round_quota)
+        calibrated = Stage(
+            self,
+            calibrate,
+            *(problems, run.judge, tasks, run.backend, first, base, recipes[0], trainings, history),
+            model=base,
+            name="learn_confidence",
+            causes=[searches[0], extraction.METHOD_VERSION],
+        )
         tests = [
-            TrialStage(self, test, tasks, recipes, model=each, name="learn_test", causes=sets[:1])
+            TrialStage(self, test, tasks, recipes, calibrated, model=each, name="learn_test", causes=sets[:1])
             for each in models
         ]
         second, seconds = None, []
@@ -132,6 +146,7 @@ class LearnPlan(Plan):
             self,
             render,
             *(problems, tasks, models[0], recipes, searches, sets, history, exported, tests, second, seconds),
+            calibrated,
             provenance=provenance,
             target="learn",
             files=FILES,
@@ -286,8 +301,37 @@ def export(folder: Path, base: Backend, trainings: list[Path], history: list[lis
     write_records(folder / DONE, "weights", [best])
 
 
-def test(tasks: Tasks, recipes: list[Recipe]) -> list[Assignment]:
-    return [(recipe, task) for recipe in recipes for task in tasks.divided.test]
+def calibrate(
+    problems: Splitter,
+    judge: JudgeSetup,
+    tasks: Tasks,
+    backend: Backend,
+    first: Searcher,
+    base: Backend | None,
+    recipe: Recipe,
+    trainings: list[Path],
+    history: list[list[Judged]],
+) -> Calibrated:
+    """A trained model has memorised the training problems, so the fit is to the first round's stored search.
+
+    The validation problems then try it on the model that is recommended.
+    """
+    known, rounds = problems.load(), History(history)
+    with Session(backend, judge.open(problems.origins())) as session:
+        fitted = calibration.fit(replace(recipe, solver=first), Training.on(session, known, tasks.training))
+    if not base:
+        return replace(fitted, trials=())  # the first round has counted them
+    if rounds.is_gain:
+        chosen = trainings[rounds.best - 1] / WEIGHTS
+        base = open_generator(replace(base.settings, model=str(chosen), revision=None))
+    with Session(base, judge.open(problems.origins())) as session:
+        return calibration.carry_over(fitted, recipe, Training.on(session, known, tasks.validation))
+
+
+def test(tasks: Tasks, recipes: list[Recipe], calibrated: Calibrated) -> list[Assignment]:
+    return [
+        (recipe, task) for recipe in (calibrated.of(recipes[0]), *recipes[1:]) for task in tasks.divided.test
+    ]
 
 
 def split_second(
@@ -321,6 +365,7 @@ def render(
     tests: list[list[Judged]],
     second: ProblemSet | None,
     seconds: list[list[Judged]],
+    calibrated: Calibrated,
     provenance: Provenance,
 ) -> None:
     from selfshot.experiments.learn.exports import export_files  # its libraries are slow to import
@@ -339,5 +384,6 @@ def render(
         tests,
         second,
         seconds,
+        calibrated,
     )
     export_files(run, publish(run, folder), exported, folder)
