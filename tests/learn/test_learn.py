@@ -17,6 +17,7 @@ from selfshot.experiments.learn import stages
 from selfshot.experiments.learn.check import check
 from selfshot.experiments.learn.record import History
 from selfshot.experiments.learn.stages import LearnPlan
+from selfshot.optimizers.tune import training
 from selfshot.solvers.recipe_file import read_recipe
 from selfshot.workflow.run import Run
 from server.mock_server import MockServer, answer
@@ -138,6 +139,21 @@ def test_raising_the_rounds_keeps_the_earlier_ones(tmp_path, server, tiny_model)
         "render_learn",
     }
     assert "learn_search" not in {name for name, _ in keys(rounds=1) - keys(rounds=1, tune_rate=0.1)}
+
+
+def test_a_setting_that_leaves_the_set_as_it_is_trains_nothing_again(
+    tmp_path, server, tiny_model, monkeypatch
+):
+    def weights(**own):
+        values = settings(tmp_path, server, weights=str(tiny_model), rounds=1, **own)
+        return run_here(Run(values), "learn_train").folder / "weights/adapter_model.safetensors"
+
+    first = weights()
+    monkeypatch.setattr(training, "train", lambda job, folder: pytest.fail("trained again"))
+    second = weights(quota=5)
+    assert first != second and first.read_bytes() == second.read_bytes()
+    with pytest.raises(pytest.fail.Exception):
+        weights(tune_rate=0.1)
 
 
 def test_the_report_draws_rules_that_feed_each_other():

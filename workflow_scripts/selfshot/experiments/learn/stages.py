@@ -16,7 +16,7 @@ from selfshot.experiments.dividing import OwnPrompt, prompt_of, screened
 from selfshot.experiments.learn.record import GREEDY, SEARCH, History, Learned, Tasks
 from selfshot.experiments.learn.settings import Learning
 from selfshot.experiments.preflight import Screening, find_broken, fitting
-from selfshot.files import digest, write_records, writing
+from selfshot.files import digest, read_records, write_records, writing
 from selfshot.models.backend import Backend
 from selfshot.models.local.card import describe
 from selfshot.models.local.identity import ADAPTER_CONFIG
@@ -42,7 +42,7 @@ from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.search import Searcher
 from selfshot.workflow.publication import ReportStage, folder_of
 from selfshot.workflow.run import JudgeSetup, Run
-from selfshot.workflow.stage import Model, Plan, Precondition, Stage, Trained, TrialStage
+from selfshot.workflow.stage import METHOD_VERSION, Model, Plan, Precondition, Stage, Trained, TrialStage
 
 FILES = [
     *(
@@ -270,15 +270,30 @@ def train(
     programs: list[Verified],
 ) -> None:
     """Each round starts from the untrained model, so one that found nothing new has nothing to train."""
-    if programs != before:
+    if programs == before:
+        write_records(folder / DONE, "weights", [])
+        return
+    if not (taught := lessons_for(base, tuning, seed, tasks, searcher, programs)):
+        raise TooFewSolved("No verified program continues its problem's prompt: set `format=chat`.")
+    job = digest(METHOD_VERSION, base.key, base.settings.model, tuning.significant(), taught, seed)
+    if done := _weights_of(job, folder.parent):
+        with writing(folder / WEIGHTS):
+            shutil.copytree(done, folder / WEIGHTS, dirs_exist_ok=True)
+    else:
         # OpenMP's threads spin for milliseconds at each barrier, which is ruinous where a core is shared.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         from selfshot.optimizers.tune import training  # torch is slow to import
 
-        if not (taught := lessons_for(base, tuning, seed, tasks, searcher, programs)):
-            raise TooFewSolved("No verified program continues its problem's prompt: set `format=chat`.")
         training.train(training.Job(base.settings, tuning, taught, seed), folder / WEIGHTS)
-    write_records(folder / DONE, "weights", [digest(programs)])
+    write_records(folder / DONE, "weights", [job])
+
+
+def _weights_of(job: str, intermediates: Path) -> Path | None:
+    """A setting such as `patience` or `quota` gives a round another folder, but seldom another set."""
+    for done in sorted(intermediates.glob(f"learn_train-*/{DONE}")):
+        if job in read_records(done, "weights", str) and done.with_name(WEIGHTS).is_dir():
+            return done.with_name(WEIGHTS)
+    return None
 
 
 def validation(tasks: Tasks, recipes: list[Recipe], trained: Path | None) -> list[Assignment]:
