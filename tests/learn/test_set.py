@@ -9,12 +9,11 @@ import pytest
 from improve import sums
 from selfshot.evaluation.trials import Judged, Trial
 from selfshot.judge import Judge, JudgeSettings
-from selfshot.models.backend import Capabilities
 from selfshot.models.local.card import describe
 from selfshot.models.local.vocabulary import Vocabulary
-from selfshot.models.requests import Outcome, Sample
+from selfshot.models.requests import Decoding, Outcome, Sample
 from selfshot.models.settings import ModelSettings
-from selfshot.optimizers.tune.lessons import answers, lessons
+from selfshot.optimizers.tune.lessons import answer, lessons
 from selfshot.optimizers.tune.programs import Verified, cleaned, matches_values, select
 from selfshot.problems import ProblemSettings, load_problems
 from selfshot.problems.loading import ProblemSet, fingerprint
@@ -22,9 +21,9 @@ from selfshot.problems.overlap import lookalikes
 from selfshot.problems.splitting import Splitter, TrainAndTest, WithValidation
 from selfshot.problems.task import Home
 from selfshot.search.stop import end_of
-from selfshot.solvers.built_in import default_recipe
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Style
-from selfshot.solvers.variants import variant
+from selfshot.solvers.solver import programs_of
 
 ROOT = {
     "task_id": 700,
@@ -43,8 +42,8 @@ def problem(tmp_path, row):
     return load_problems(ProblemSettings(sums.write(tmp_path / "p.jsonl", [row])))[0]
 
 
-def searcher(format):
-    return default_recipe(Style(format=format).template(), Capabilities(logprobs=True, remote=False)).solver
+def prompt(format):
+    return Decode(Style(format=format).template(), Decoding("greedy"))
 
 
 def test_comments_docstrings_and_trailing_calls_go_and_strings_stay(tmp_path):
@@ -115,41 +114,32 @@ def test_the_set_has_the_first_few_distinct_programs_that_pass_as_they_are_learn
 
 @pytest.mark.parametrize("format", ["completion", "chat"])
 @pytest.mark.parametrize("kind", ["mbpp", "humaneval", "stdin"])
-def test_a_search_that_writes_an_answer_gets_the_program(tmp_path, kind, format):
+def test_a_model_that_writes_an_answer_gets_the_program(tmp_path, kind, format):
     task = problem(tmp_path, {"mbpp": ROOT, "humaneval": sums.row(3), "stdin": ECHO}[kind]).task
     program = {
         "mbpp": "import math\n\n\ndef root(n):\n    return math.isqrt(n)\n",
         "humaneval": task.prompt + "    return x + 3\n",
         "stdin": "print(sum(map(int, input().split())))\n",
     }[kind]
-    search = searcher(format)
-    variants = {
-        v.request: v
-        for v in (variant(n, task, search.template, search.decoding) for n in (*search.poses, "given"))
-    }
-    taught = answers(task, program, search)
-    assert len(taught) == (3 if kind == "mbpp" or (kind, format) == ("humaneval", "chat") else 2)
-    for request, answer in taught.items():
-        written = (answer + "x" * answer.endswith("\n")).encode()
-        end = end_of(written, request.stop, starts_line=True, task=request.task)
-        assert end is not None
-        (found,) = variants[request].programs(
-            task, Outcome((Sample(written[:end].decode(), 0, 0, 0),), 0, 0, 0)
-        )
-        assert ast.unparse(ast.parse(found.text).body[-1]).endswith(
-            ast.unparse(ast.parse(program).body[-1]).split("\n")[-1]
-        )
-        assert ("import math" in found.text) == (kind == "mbpp")
+    request = prompt(format).request(task)
+    taught = answer(task, program, request)
+    written = (taught + "x" * taught.endswith("\n")).encode()
+    end = end_of(written, request.stop, starts_line=True, task=request.task)
+    assert end is not None
+    (found,) = programs_of(task, request, Outcome((Sample(written[:end].decode(), 0, 0, 0),), 0, 0, 0))
+    assert ast.dump(ast.parse(found.text)) == ast.dump(ast.parse(program))
 
 
-def test_each_epoch_has_another_variant_and_the_loss_is_on_the_answer(tmp_path, tiny_model):
+def test_each_epoch_has_each_problem_and_the_loss_is_on_the_answer(tmp_path, tiny_model):
     vocabulary, task = Vocabulary(describe(ModelSettings(str(tiny_model)))), problem(tmp_path, ROOT).task
-    program = Verified("700", "def root(n):\n    return int(n ** 0.5)\n")
-    taught = lessons([program], {"700": task}, searcher("completion"), vocabulary, {}, 3, 0)
-    targets = {
+    programs = [Verified(str(n), f"def root(n):\n    return int(n ** 0.{n})\n") for n in range(5)]
+    tasks = {each.task_id: task for each in programs}
+    taught = lessons(programs, tasks, prompt("completion"), vocabulary, {}, 2, 0)
+    texts = [
         b"".join(vocabulary.texts[token] for _, token in each.targets).decode().strip() for each in taught
-    }
-    assert targets == {program.program + "```", "return int(n ** 0.5)", "return int(n ** 0.5)\n```"}
+    ]
+    assert sorted(texts[:5]) == sorted(texts[5:]) == [each.program + "```" for each in programs]
+    assert texts[:5] != texts[5:]
 
 
 def test_a_reworded_problem_is_known_by_its_name_its_example_or_its_words(tmp_path):

@@ -25,7 +25,7 @@ from selfshot.models.requests import Decoding
 from selfshot.optimizers import calibration
 from selfshot.optimizers.calibration import Calibrated
 from selfshot.optimizers.training import Training
-from selfshot.optimizers.tune.lessons import Lesson, lessons
+from selfshot.optimizers.tune.lessons import lessons
 from selfshot.optimizers.tune.programs import Gatherer, Verified, select
 from selfshot.optimizers.tune.settings import Tuning
 from selfshot.problems import ProblemSettings, Task, extraction, identity
@@ -99,7 +99,7 @@ class LearnPlan(Plan):
             given_set = (problems, run.judge, earlier, searches[-1], settings.programs_per_problem)
             sets.append(Stage(self, build_set, *given_set, name="learn_set"))
             if base:
-                taught = (base, tuning, decoding.seed, tasks, searcher, earlier, sets[-1])
+                taught = (base, tuning, decoding.seed, tasks, baseline, earlier, sets[-1])
                 trainings.append(Stage(self, train, *taught, model=base, name="learn_train", files=[DONE]))
                 model = Trained(trainings[-1], WEIGHTS, base)
                 history.append(validated(model, trainings[-1]))
@@ -251,21 +251,13 @@ def build_set(
     return programs
 
 
-def lessons_for(
-    base: Backend, tuning: Tuning, seed: int, tasks: Tasks, searcher: Searcher, programs: list[Verified]
-) -> list[Lesson]:
-    by_name, options = {task.task_id: task for task in tasks.training}, base.settings.chat_template_kwargs
-    vocabulary = Vocabulary(describe(base.settings))
-    return lessons(programs, by_name, searcher, vocabulary, options or {}, tuning.tune_epochs, seed)
-
-
 def train(
     folder: Path,
     base: Backend,
     tuning: Tuning,
     seed: int,
     tasks: Tasks,
-    searcher: Searcher,
+    prompt: Decode,
     before: list[Verified],
     programs: list[Verified],
 ) -> None:
@@ -273,7 +265,10 @@ def train(
     if programs == before:
         write_records(folder / DONE, "weights", [])
         return
-    if not (taught := lessons_for(base, tuning, seed, tasks, searcher, programs)):
+    by_name, options = {task.task_id: task for task in tasks.training}, base.settings.chat_template_kwargs
+    vocabulary = Vocabulary(describe(base.settings))
+    taught = lessons(programs, by_name, prompt, vocabulary, options or {}, tuning.tune_epochs, seed)
+    if not taught:
         raise TooFewSolved("No verified program continues its problem's prompt: set `format=chat`.")
     job = digest(METHOD_VERSION, base.key, base.settings.model, tuning.significant(), taught, seed)
     if done := _weights_of(job, folder.parent):

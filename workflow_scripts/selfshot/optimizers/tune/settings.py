@@ -23,9 +23,7 @@ class Tuning(Settings):
         "lora", "Train a LoRA adapter on all linear layers, or all weights."
     )
     lora_rank: int = setting(16, "The adapter's rank. Its alpha is twice that.", minimum=1)
-    tune_epochs: int = setting(
-        3, "Passes over the training set. Each puts a problem in the next of its prompt variants.", minimum=1
-    )
+    tune_epochs: int = setting(2, "Passes over the training set.", minimum=1)
     tune_rate: float | None = setting(
         None,
         "AdamW's learning rate, which decays linearly. With null, 5e-4 for LoRA and 2e-5 for all weights.",
