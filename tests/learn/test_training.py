@@ -129,6 +129,17 @@ def test_all_weights_or_an_adapters_are_saved_as_a_whole_model(tiny_model, tmp_p
         assert (folder / "tokenizer.json").read_bytes() == (tiny_model / "tokenizer.json").read_bytes()
 
 
+def test_the_scale_keeps_that_share_of_the_change(tiny_model, tmp_path):
+    def change(scale):
+        training.train(job(tiny_model, tune_rate=0.01, lora_scale=scale), folder := tmp_path / str(scale))
+        trained, untrained = (load_weights(local(each)).model.layers[0] for each in (folder, tiny_model))
+        return trained.mlp.up_proj.weight - untrained.mlp.up_proj.weight
+
+    whole = change(1)
+    assert whole.abs().max() > 1e-3
+    torch.testing.assert_close(change(0.25), whole / 4)
+
+
 def test_too_little_memory_gets_a_sentence(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning_settings, "usable_memory_mb", lambda: 500)
     with pytest.raises(

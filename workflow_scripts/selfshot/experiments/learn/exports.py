@@ -65,7 +65,8 @@ def _card(run: Learned, findings: Sequence[str], library: str) -> str:
     tuning = Tuning.of(known.configuration)
     metadata: dict[str, object] = {"library_name": library, "pipeline_tag": "text-generation"}
     metadata |= {} if Path(base.model).is_dir() else {"base_model": base.model}  # the hub refuses a path
-    method = f"LoRA of rank {tuning.lora_rank}" if tuning.tuning == "lora" else "All weights"
+    lora = f"LoRA of rank {tuning.lora_rank}, scaled by {tuning.lora_scale:g} after training"
+    method = lora if tuning.tuning == "lora" else "All weights"
     parts = [
         f"---\n{yaml.safe_dump(metadata)}---",
         f"# {Path(base.model).name}, trained on its own verified programs",

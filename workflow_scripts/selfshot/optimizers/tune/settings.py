@@ -23,6 +23,12 @@ class Tuning(Settings):
         "lora", "Train a LoRA adapter on all linear layers, or all weights."
     )
     lora_rank: int = setting(16, "The adapter's rank. Its alpha is twice that.", minimum=1)
+    lora_scale: float = setting(
+        0.5,
+        "The trained adapter is multiplied by this. Below 1, the model stays nearer to the untrained one.",
+        exclusiveMinimum=0,
+        maximum=1,
+    )
     tune_epochs: int = setting(2, "Passes over the training set.", minimum=1)
     tune_rate: float | None = setting(
         None,

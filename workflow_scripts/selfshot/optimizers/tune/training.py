@@ -113,7 +113,11 @@ def _train(job: Job, folder: Path) -> None:
                 trainer.save(checkpoint, step + 1)
                 due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - now) / SAVE_SHARE)
         if is_main:
-            save_weights(trainer.accelerator.unwrap_model(trainer.model), job.model, folder)
+            model = trainer.accelerator.unwrap_model(trainer.model)
+            for name, weight in model.named_parameters():
+                if ".lora_B." in name:
+                    weight.data *= job.tuning.lora_scale
+            save_weights(model, job.model, folder)
             checkpoint.unlink(missing_ok=True)
     trainer.accelerator.end_training()
 
