@@ -34,9 +34,9 @@ def breakdown():
     seconds = collections.Counter()
 
     def timed(name, function):
-        def wrapper(*arguments):
+        def wrapper(*arguments, **options):
             began = time.process_time()
-            result = function(*arguments)
+            result = function(*arguments, **options)
             seconds[name] += time.process_time() - began
             return result
 
