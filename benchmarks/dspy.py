@@ -16,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from beside_dspy import meter, tables
-from beside_dspy.tables import RESULTS, kept
+from beside_dspy.tables import LADDER, RESULTS, kept
 
 from selfshot import api
 from selfshot.models.backend import Capabilities
@@ -33,12 +33,12 @@ MAX_TOKENS = 256
 CLIENTS = Path(__file__).absolute().parent / "beside_dspy"
 SLOTS = 16
 TRAINING_STEPS = ["dspy-adapters", "dspy-optimise", "selfshot-prompts", "selfshot-race"]
-OWN_STEPS = ["selfshot-greedy", "selfshot-prompt", "selfshot-few", "selfshot-choosing"]
+OWN_STEPS = ["selfshot-prompt", *LADDER]
 STEPS = [*TRAINING_STEPS, "dspy-choosing", *OWN_STEPS, "tables"]
 NEEDS = {
     "selfshot-prompt": ["selfshot-prompts"],
     "selfshot-few": ["selfshot-greedy"],
-    "selfshot-choosing": ["selfshot-greedy", "selfshot-race"],
+    "selfshot-many": ["selfshot-few"],
     "tables": ["dspy-choosing"],
 }
 
@@ -91,7 +91,7 @@ def selfshot_command(step: str, server: meter.Server, arguments: argparse.Namesp
         "selfshot-greedy": testing | {"recipe": str(out / "greedy.json")},
         "selfshot-prompt": testing | {"recipe": str(out / "selfshot-prompts" / RESULTS / "recipe.json")},
         "selfshot-few": testing | {"recipe": str(out / "few.json")},
-        "selfshot-choosing": testing | {"recipe": str(out / "selfshot-race" / RESULTS / "recipe.json")},
+        "selfshot-many": testing | {"recipe": str(out / "many.json")},
     }[step]
     shared = {
         "model": DEFAULT_MODEL,  # llama-server answers to any name
@@ -100,11 +100,9 @@ def selfshot_command(step: str, server: meter.Server, arguments: argparse.Namesp
         "request_timeout": 3600,
         "max_tokens": MAX_TOKENS,
         "shards": 1,
-        "store": str(folder / "store"),
+        "store": str(out / "store" if step in LADDER else folder / "store"),
     }
     (folder / "run.json").write_text(json.dumps(shared | own, indent=1))
-    if "selfshot-greedy" in NEEDS.get(step, ()) and not (folder / "store").exists():
-        shutil.copytree(out / "selfshot-greedy/store", folder / "store")
     if step in OWN_STEPS:
         return [sys.executable, str(CLIENTS / "apply.py")]
     return [sys.executable, "-m", "selfshot", "run", "improve", "--cores", "1", "--configfile", "run.json"]
@@ -114,10 +112,8 @@ def run(step: str, arguments: argparse.Namespace) -> None:
     stored = kept(arguments.out, step)
     if stored["done"]:
         return
-    # Steps can run at once, but for the searches, which must find greedy's replies under their address.
-    port = arguments.port + STEPS.index(
-        "selfshot-greedy" if "selfshot-greedy" in NEEDS.get(step, ()) else step
-    )
+    # Steps can run at once, but for the ladder's, which find each other's replies under their address.
+    port = arguments.port + STEPS.index(LADDER[0] if step in LADDER else step)
     server = meter.Server(arguments.server, str(arguments.gguf.absolute()), SLOTS, port)
     folder = arguments.out / ("" if step.startswith("dspy") else step)
     folder.mkdir(exist_ok=True)
@@ -148,7 +144,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--budget", type=int, default=60_000, help="tokens on training problems")
     parser.add_argument("--samples", type=int, default=11, help="BestOfN's largest N")
     parser.add_argument("--cost", type=int, default=1000, help="the race's `mean_cost`, in tokens")
-    parser.add_argument("--quota", type=int, default=150, help="of `search` in the step selfshot-few")
+    parser.add_argument("--few", type=int, default=150, help="the quota of `search` in selfshot-few")
+    parser.add_argument("--many", type=int, default=1000, help="and in selfshot-many")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.steps) - set(STEPS):
         parser.error(f"{min(unknown)} is no step: choose from {', '.join(STEPS)}.")
@@ -163,7 +160,9 @@ def parse() -> argparse.Namespace:
 
 def prepare(arguments: argparse.Namespace) -> None:
     """Once for a folder, whose steps must all have the same settings."""
-    settings = {name: getattr(arguments, name) for name in ("port", "budget", "samples", "cost", "quota")}
+    settings = {
+        name: getattr(arguments, name) for name in ("port", "budget", "samples", "cost", "few", "many")
+    }
     settings["gguf"], record = arguments.gguf.name, arguments.out / "settings.json"
     if record.exists():
         if (stored := json.loads(record.read_text())) != settings:
@@ -173,11 +172,10 @@ def prepare(arguments: argparse.Namespace) -> None:
     divide(arguments.problems, arguments.out)
     greedy = Decode(Style().template(), api.Decoding("greedy", max_tokens=MAX_TOKENS))
     write_recipe(arguments.out / "greedy.json", Recipe("greedy", greedy), None)
-    served = Capabilities(logprobs=False, remote=True)
-    few = built_in_recipes(
-        greedy.template, served, api.Decoding(quota=arguments.quota, max_tokens=MAX_TOKENS)
-    )
-    write_recipe(arguments.out / "few.json", few[0], None)
+    for name in "few", "many":
+        limits = api.Decoding(quota=settings[name], max_tokens=MAX_TOKENS)
+        search, *_ = built_in_recipes(greedy.template, Capabilities(logprobs=False, remote=True), limits)
+        write_recipe(arguments.out / f"{name}.json", search, None)
     record.write_text(json.dumps(settings))
 
 

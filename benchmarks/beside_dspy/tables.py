@@ -11,6 +11,7 @@ from selfshot import api
 from selfshot.analysis.statistics import compare
 
 RESULTS = Path("results/improve")
+LADDER = ["selfshot-greedy", "selfshot-few", "selfshot-many"]  # each goes on from the replies of the last
 COLUMNS = "Written | Prompt, sent | Not cached | Without `n` | Server's CPU s | Client's CPU s |"
 UNITS = {
     "written": lambda cost: cost.written,
@@ -49,8 +50,8 @@ def matching(arm: Arm, rivals: list[Arm], unit: str) -> Arm | None:
 
 
 def own_arm(out: Path, step: str) -> Arm:
-    """A search finds the baseline's greedy replies in its store, and so is charged for that step too."""
-    steps = {step, "selfshot-greedy"} if step != "selfshot-prompt" else {step}
+    """A step of the ladder is charged for those before it."""
+    steps = LADDER[: LADDER.index(step) + 1] if step in LADDER else [step]
     programs = json.loads((out / step / "programs.json").read_text())
     return Arm(step, programs, total(kept(out, each)["cost"] for each in steps))
 
