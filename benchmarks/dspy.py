@@ -87,7 +87,8 @@ def selfshot_command(step: str, server: meter.Server, arguments: argparse.Namesp
     own = {
         "selfshot-prompts": racing
         | {"race": "prompts", "shots": 2, "making_tokens": making, "race_tokens": arguments.budget - making},
-        "selfshot-race": racing | {"race_tokens": arguments.budget, "mean_cost": arguments.cost},
+        "selfshot-race": racing
+        | {"race_tokens": arguments.budget, "mean_cost": arguments.cost, "confidence_tokens": 0},
         "selfshot-greedy": testing | {"recipe": str(out / "greedy.json")},
         "selfshot-prompt": testing | {"recipe": str(out / "selfshot-prompts" / RESULTS / "recipe.json")},
         "selfshot-few": testing | {"recipe": str(out / "few.json")},

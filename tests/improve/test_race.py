@@ -86,8 +86,8 @@ def test_the_winners_own_prompt_is_the_one_that_is_exported():
 @pytest.mark.parametrize(
     ("values", "unit", "cost"),
     [
-        ({}, "passes", 600),
-        ({"price_input": 1, "price_output": 4}, "passes", 600),
+        ({}, "passes", 500),
+        ({"price_input": 1, "price_output": 4}, "passes", 500),
         ({"base_url": "http://x"}, "tokens", 1100),
         ({"base_url": "http://x", "price_input": 0, "price_output": 0}, "tokens", 1100),
         ({"base_url": "http://x", "price_input": 1, "price_output": 4}, "money", 1400e-6),

@@ -7,7 +7,7 @@ from selfshot.models.requests import Cost
 from selfshot.models.served.budget import Prices, money
 from selfshot.models.settings import ModelSettings
 
-PROMPT_TIME = 0.5  # of a local prompt token, in forward passes: no token is chosen after it
+PROMPT_TIME = 0.4  # of a local prompt token, in forward passes, by benchmarks/prompt_time.py
 
 
 @dataclass(frozen=True)
