@@ -31,7 +31,7 @@ from selfshot.solvers.recipe_file import write_recipe
 
 MAX_TOKENS = 256
 CLIENTS = Path(__file__).absolute().parent / "beside_dspy"
-SLOTS = 16
+SLOTS = 32
 TRAINING_STEPS = ["dspy-adapters", "dspy-optimise", "selfshot-prompts", "selfshot-race"]
 OWN_STEPS = ["selfshot-prompt", *LADDER]
 STEPS = [*TRAINING_STEPS, "dspy-choosing", *OWN_STEPS, "tables"]

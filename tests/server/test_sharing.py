@@ -61,7 +61,8 @@ def test_a_reply_is_opened_at_the_signature_where_the_server_continues_it(server
     _, sampled = server.bodies
     assert sampled["messages"][-1] == {"role": "assistant", "content": OPENING} and sampled["n"] > 1
     flags = sampled.get("continue_final_message"), sampled.get("add_generation_prompt")
-    assert flags == ((None, None) if owner == "llamacpp" else (True, False)) and len(sampled["stop"]) <= 4
+    assert flags == ((None, None) if owner == "llamacpp" else (True, False))
+    assert len(sampled["stop"]) <= 4 or owner == "llamacpp"
 
 
 def test_a_text_is_continued_from_the_signature_to_the_end_of_the_code_block(server, solve):
@@ -93,7 +94,7 @@ def test_what_a_server_refuses_is_left_out_from_then_on(server, solve):
         return coder(sampled=WRONG)(body)
 
     server.owner, server.respond = "llamacpp", respond
-    assert solve(quota=1000).outcome.forward_passes == 5 * 21
+    assert solve(quota=400).outcome.forward_passes == 5 * 9
     assert ["stop" in body for body in server.bodies[:5]] == [False, True, True, False, False]
 
 
@@ -117,6 +118,12 @@ def test_a_model_that_an_opening_or_a_stop_would_harm_is_asked_as_given(server, 
 def test_where_n_is_ignored_each_sample_is_checked_before_the_next_is_paid_for(server, solve):
     server.respond = lambda body: coder(sampled=RIGHT if len(server.bodies) > 5 else WRONG)(body | {"n": 1})
     assert is_right(solve(quota=1000)) and len(server.bodies) == 6
+
+
+def test_a_model_that_repeats_itself_is_paid_no_further(server, solve):
+    server.respond = coder(sampled=WRONG)
+    solve(quota=5000)
+    assert [body.get("n") for body in server.bodies] == [None, 3, 5]
 
 
 def test_where_n_is_limited_it_is_halved_until_it_is_taken(server, model):

@@ -68,8 +68,9 @@ def _best(template: Template, capabilities: Capabilities, decoding: Decoding) ->
     """On a server each branch of HPB pays for the prompt, where samples share it."""
     if not capabilities.remote:
         return _pruned(template, decoding)
-    search = _sampling(template, capabilities, decoding, TEMPERATURES[0])
-    return replace(search, poses=("signature",))
+    search = _sampling(template, capabilities, replace(decoding, top_p=0.95), 0.8)
+    # In a chat the docstring would repeat the statement, and most servers would be sent the same twice.
+    return replace(search, poses=("signature",) if template.format == "chat" else ("signature", "docstring"))
 
 
 def _pruned(template: Template, decoding: Decoding) -> Searcher:

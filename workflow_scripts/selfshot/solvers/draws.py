@@ -13,28 +13,30 @@ from selfshot.solvers.attempts import Attempts
 from selfshot.solvers.solver import Steps, generate
 from selfshot.solvers.variants import Variant
 
+REPEATS = 8  # samples in a row that bring no new program, after which a variant is left
+
 
 def draw(
     task: Task, variants: Sequence[Variant], greedy: Outcome, attempts: Attempts, enough: Callable[[], bool]
 ) -> Steps[None]:
-    """The variants take turns, a call each, and share the samples."""
+    """The variants take turns, a call each, and share the samples. One that repeats itself is paid no more."""
     most, drawn = variants[0].request.decoding.samples or 0, 0
     turns = deque((each, 0) for each in variants)
+    seen, repeats = {attempts.greedy and attempts.greedy.text.strip()}, dict.fromkeys(variants, 0)
     ratio = greedy.prompt_tokens / greedy.forward_passes if greedy.forward_passes else 1
-    while drawn < most and not enough():
+    while turns and drawn < most and not enough():
         each, own = turns.popleft()
         count = call_size(drawn, most, ratio)
         decoding = replace(each.request.decoding, samples=own + count)
         (outcome,) = yield from generate([replace(each.request, decoding=decoding, together=True)])
-        yield from attempts.add(each.programs(task, replace(outcome, samples=outcome.samples[own:])))
-        drawn += count
-        if not outcome.samples:  # its prompt is too long
-            if not turns:
-                return
-            continue
-        turns.append((each, own + count))
-        if _pays_for_each(outcome, greedy):
-            ratio = 0
+        programs = each.programs(task, replace(outcome, samples=outcome.samples[own:]))
+        yield from attempts.add(programs)
+        for text in (program.text.strip() for program in programs):
+            repeats[each] = repeats[each] + 1 if text in seen else 0
+            seen.add(text)
+        drawn, ratio = drawn + len(programs), 0 if _pays_for_each(outcome, greedy) else ratio
+        if programs and repeats[each] < REPEATS:  # a prompt that is too long gives none
+            turns.append((each, own + count))
 
 
 def call_size(drawn: int, most: int, ratio: float) -> int:

@@ -1,6 +1,7 @@
 """What is sent to an OpenAI-compatible server for a request, and what is kept of the text that comes back."""
 
 import re
+import string
 from dataclasses import asdict
 from typing import Any
 
@@ -16,7 +17,9 @@ from selfshot.models.settings import ModelSettings
 
 # They only save tokens: `completion` makes the exact cut. OpenAI allows four.
 STOP_STRINGS = {"dedent": ["\ndef ", "\nclass ", "\nif ", "\nprint"], "fence": ["\n```"]}
-_FENCED_STOPS = ["\n```", "\n#", "\nassert ", "\nprint"]  # of a function's body in a code block
+# Of a search's samples, which are often in a code block. llama.cpp and Ollama take any number.
+_BODY_STOPS = ["\n```", "\n#", "\ndef ", "\nprint"]
+_EVERY_DEDENT = [f"\n{character}" for character in f"{string.ascii_letters}`#@*->"]
 _ENDS = {"dedent": re.compile(r"^\S", re.M), "fence": re.compile(r"^```", re.M)}
 _REASONING = re.compile(r".*?</think>|\s*<think>.*", re.S)
 
@@ -114,9 +117,8 @@ def sent_body(
 ) -> dict[str, Any]:
     """The exact JSON that goes to the server."""
     body = request_body(listing.name, request, first, count)
-    begun = request.context if isinstance(request.context, str) else request.opening
-    if request.stop == "dedent" and len(re.findall("^```", begun, re.M)) % 2:
-        body["stop"] = list(_FENCED_STOPS)
+    if request.together and request.stop == "dedent":
+        body["stop"] = list(_EVERY_DEDENT if listing.kind in ("llamacpp", "ollama") else _BODY_STOPS)
     if way == "opened":
         body |= openings.FIELDS[listing.kind]
     elif "messages" in body:
