@@ -4,9 +4,11 @@ import pytest
 
 from selfshot.evaluation.session import Session
 from selfshot.judge import Judge, JudgeSettings
+from selfshot.models.requests import Decoding
+from selfshot.models.served.model import _outcome
+from selfshot.models.served.responses import Choice, Reply
 from selfshot.solvers.built_in import default_recipe
-from selfshot.solvers.draws import call_size
-from server import stand_ins
+from selfshot.solvers.draws import call_size, can_open
 from server.asking import chat
 from server.mock_server import answer, failure
 from solvers.scripted import CHAT, TEMPLATE, example, prose_task
@@ -78,11 +80,26 @@ def test_any_other_server_stops_at_the_closing_fence_and_is_not_paid_twice(serve
     assert (sampled["messages"], sampled["stop"]) == (greedy["messages"], ["\n```\n"])
 
 
-def test_a_server_that_begins_a_new_turn_is_asked_again_and_both_calls_count(server, solve):
-    server.owner, server.respond = "vllm", coder(lead="Here:\n")
+@pytest.mark.parametrize("lead", ["Here:\n", " Here:\n", "\nHere:\n"])
+def test_a_server_that_begins_a_new_turn_is_asked_again_and_both_calls_count(server, solve, lead):
+    server.owner, server.respond = "vllm", coder(lead=lead)
     solved = solve()
     assert is_right(solved) and solved.outcome.prompt_tokens == 30
     assert [body["messages"][-1]["role"] for body in server.bodies] == ["user", "assistant", "user"]
+
+
+def test_an_empty_sample_is_no_sign_of_a_new_turn(server, solve):
+    def respond(body):
+        return coder(continues=True, sampled=RIGHT if len(server.bodies) > 2 else "\n")(body | {"n": 1})
+
+    server.owner, server.respond = "vllm", respond
+    assert is_right(solve()) and server.bodies[-1]["messages"][-1]["role"] == "assistant"
+
+
+def test_a_reply_that_was_stored_with_no_word_of_reasoning_may_have_had_some():
+    stored = Reply((Choice(OPENING + WRONG, False),), 10, 5)
+    greedy = CHAT.request(TASK, Decoding("greedy"))
+    assert not can_open(TASK, greedy, _outcome(greedy, [stored]))
 
 
 def test_what_a_server_refuses_is_left_out_from_then_on(server, solve):
@@ -90,12 +107,13 @@ def test_what_a_server_refuses_is_left_out_from_then_on(server, solve):
         if body["messages"][-1]["role"] == "assistant":
             return failure(400, "Assistant response prefill is incompatible with enable_thinking.")
         if "stop" in body:
-            return stand_ins.openai_reasoning({"stop": body["stop"]})
+            return failure(400, "Request contains an invalid argument.")
         return coder(sampled=WRONG)(body)
 
     server.owner, server.respond = "llamacpp", respond
     assert solve(quota=400).outcome.forward_passes == 5 * 9
-    assert ["stop" in body for body in server.bodies[:5]] == [False, True, True, False, False]
+    *_, first, second = server.bodies
+    assert ("stop" in first, "stop" in second, first["n"]) == (False, False, 3)
 
 
 @pytest.mark.parametrize("habit", ["tags", "field", "hidden", "bare fence"])
@@ -116,8 +134,8 @@ def test_a_model_that_an_opening_or_a_stop_would_harm_is_asked_as_given(server, 
 
 
 def test_where_n_is_ignored_each_sample_is_checked_before_the_next_is_paid_for(server, solve):
-    server.respond = lambda body: coder(sampled=RIGHT if len(server.bodies) > 5 else WRONG)(body | {"n": 1})
-    assert is_right(solve(quota=1000)) and len(server.bodies) == 6
+    server.respond = lambda body: coder(sampled=RIGHT if len(server.bodies) > 1 else WRONG)(body | {"n": 1})
+    assert is_right(solve(quota=1000)) and len(server.bodies) == 2
 
 
 def test_a_model_that_repeats_itself_is_paid_no_further(server, solve):
@@ -133,5 +151,5 @@ def test_where_n_is_limited_it_is_halved_until_it_is_taken(server, model):
 
 
 def test_calls_grow_with_the_prompts_share_and_with_each_failure():
-    assert [call_size(0, 40, ratio) for ratio in (0, 0.1, 2, 20)] == [1, 2, 3, 11]
+    assert [call_size(0, 40, ratio) for ratio in (0.1, 2, 20)] == [2, 3, 11]
     assert [call_size(drawn, 40, 2) for drawn in (3, 13, 22, 26, 38)] == [5, 8, 10, 14, 2]

@@ -79,6 +79,8 @@ class Request:
     opening: str = ""  # how the reply to a chat begins; samples go on from it
     pruning: Pruning = "none"  # for HPB
     together: bool = False  # counted samples that need no probabilities, so one call may write them all
+    # With `together`, the samples in hand. The outcome may end with the first call that brings more.
+    drawn: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if self.stop not in get_args(Stop):
@@ -139,7 +141,7 @@ class Outcome:
     exact: bool = True  # False if a child that a server did not return could have changed the search
     # What a server was paid for it. It varies with caching and timing, so no solver may go by it.
     bill: Cost | None = field(default=None, compare=False)
-    reasoned: bool = False  # a server kept the model's reasoning out of the samples
+    reasoned: bool = False  # a server may have kept the model's reasoning out of the samples
 
     @property
     def cost(self) -> Cost:

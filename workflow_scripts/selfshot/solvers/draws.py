@@ -19,34 +19,33 @@ REPEATS = 8  # samples in a row that bring no new program, after which a variant
 def draw(
     task: Task, variants: Sequence[Variant], greedy: Outcome, attempts: Attempts, enough: Callable[[], bool]
 ) -> Steps[None]:
-    """The variants take turns, a call each, and share the samples. One that repeats itself is paid no more."""
+    """The variants take turns, a call each, and share the samples."""
     most, drawn = variants[0].request.decoding.samples or 0, 0
     turns = deque((each, 0) for each in variants)
     seen, repeats = {attempts.greedy and attempts.greedy.text.strip()}, dict.fromkeys(variants, 0)
     ratio = greedy.prompt_tokens / greedy.forward_passes if greedy.forward_passes else 1
     while turns and drawn < most and not enough():
         each, own = turns.popleft()
-        count = call_size(drawn, most, ratio)
-        decoding = replace(each.request.decoding, samples=own + count)
-        (outcome,) = yield from generate([replace(each.request, decoding=decoding, together=True)])
+        decoding = replace(each.request.decoding, samples=own + call_size(drawn, most, ratio))
+        (outcome,) = yield from generate([replace(each.request, decoding=decoding, together=True, drawn=own)])
         programs = each.programs(task, replace(outcome, samples=outcome.samples[own:]))
         yield from attempts.add(programs)
         for text in (program.text.strip() for program in programs):
             repeats[each] = repeats[each] + 1 if text in seen else 0
             seen.add(text)
-        drawn, ratio = drawn + len(programs), 0 if _pays_for_each(outcome, greedy) else ratio
+        drawn += len(programs)
         if programs and repeats[each] < REPEATS:  # a prompt that is too long gives none
-            turns.append((each, own + count))
+            turns.append((each, own + len(programs)))
 
 
 def call_size(drawn: int, most: int, ratio: float) -> int:
-    """`ratio` is the prompt's length over a sample's, and 0 where samples do not share a prompt.
+    """`ratio` is the prompt's length over a sample's.
 
     A larger call saves prompts, and wastes the samples after one that passes. If the next passes with a
     chance p, the two costs sum to least at sqrt(2 * ratio / p). After greedy and `drawn` more have failed,
     the rule of succession gives p = 1 / (drawn + 3).
     """
-    best = max(2, round(math.sqrt(2 * ratio * (drawn + 3)))) if ratio else 1
+    best = max(2, round(math.sqrt(2 * ratio * (drawn + 3))))
     left = most - drawn
     return left if left - best <= best // 2 else best
 
@@ -59,8 +58,3 @@ def can_open(task: Task, request: Request, greedy: Outcome) -> bool:
     first, closed, _ = reply.partition(CLOSING_FENCE)
     is_cut_short = closed and holds_program(reply, task) and not holds_program(first + closed, task)
     return not (greedy.reasoned or answer_start(reply) != 0 or is_cut_short)
-
-
-def _pays_for_each(outcome: Outcome, greedy: Outcome) -> bool:
-    """The server refuses or ignores `n`. A variant's prompt is about as long as greedy's, or longer."""
-    return outcome.prompt_tokens > 0.7 * len(outcome.samples) * greedy.prompt_tokens > 0

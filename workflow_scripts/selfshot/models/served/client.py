@@ -54,13 +54,11 @@ class CallError(SelfshotError):
         wait: float = 0,
         cost: Cost | None = _FREE,
         unfit: bool = False,
-        said: str = "",
     ) -> None:
         super().__init__(message)
         self.status, self.retries, self.wait = status, retries, wait
         self.cost = cost  # None if it was probably paid for but is not known
         self.unfit = unfit  # the prompt exceeds the context
-        self.said = said  # the server's own words
         self.rejected = status in (*BAD_BODY, 500)  # the server might take another body
         self.is_down = status in (0, 502, 504)
         self.may_pass = not status or _may_pass(status)
@@ -255,7 +253,6 @@ class Client:
             wait=wait,
             cost=None if worked else _FREE,
             unfit=too_long(status, error),
-            said=said,
         )
 
     def _silence(self, error: Exception, name: str) -> CallError:

@@ -41,6 +41,7 @@ class ServedModel:
         self._folder = storage.replies_folder(self.settings)
         self._per_call: int = (settings.request_options or {}).get("n", SAMPLES_PER_CALL) or 1
         self._refused: set[openings.Way] = set()
+        self._continues = False  # a last turn, as a reply has shown
         self._unfit: deque[int] = deque(maxlen=KEPT_REFUSALS)  # hashes of requests
         self._paid: list[Reply] = []  # not yet reported
         self._provider: str | None = None  # that a router is held to
@@ -115,7 +116,7 @@ class ServedModel:
             replies = [reply.sound(chat=not isinstance(request.context, str)) for reply in stored]
             # Choices that are no samples keep their numbers, so that no seed repeats.
             dropped = _count(stored) - _count(replies) + sum(reply.filtered for reply in stored)
-            while (have := _count(replies)) < wanted and not stopped.is_set():
+            while (have := _count(replies)) < _least(request) and not stopped.is_set():
                 if filtered == (1 if request.decoding.method == "greedy" else FILTERED_CALLS):
                     raise SelfshotError(
                         f"A content filter at {self.settings.base_url} withheld the reply to {request.name}: "
@@ -140,40 +141,44 @@ class ServedModel:
     def _ask(self, request: Request, first: int, count: int, stopped: threading.Event) -> tuple[Reply, int]:
         """A reply, and the count of samples that the server would take. A busy one is asked for fewer."""
         was_rejected, listing = False, storage.as_recorded(self.settings, self._server.listing(stopped))
-        count = 1 if listing.kind == "ollama" else count
-        way = openings.first_way(listing.kind, self._refused) if request.opening else "plain"
+        count = most = 1 if listing.kind == "ollama" else count
+        ways = openings.ways(listing.kind, self._refused)[0 if request.opening else -1 :]
+        refused: list[openings.Way] = []
 
         def send(provider: dict[str, Any]) -> Reply:
-            body = sent_body(self.settings, request, listing, first, count, way)
+            body = sent_body(self.settings, request, listing, first, count, ways[0])
             body |= {"provider": body.get("provider", {}) | provider} if provider else {}
             return self._server.client.send(
                 body, request.name, request.decoding.max_tokens, stopped, native=listing.kind == "ollama"
             )
 
         def attempt() -> Reply:
-            nonlocal count, was_rejected, way
+            nonlocal count, was_rejected
             try:
                 return self._routed(send) if listing.routes else send({})
             except CallError as error:
-                if error.rejected and not error.unfit and openings.is_refusal(way, error.said):
-                    self._refused.add(way)
-                    way = openings.NEXT[way]
-                    return attempt()
-                if count == 1 or not (error.is_busy or error.rejected):
+                if count > 1 and (error.is_busy or error.rejected):
+                    count, was_rejected = count // 2, error.rejected
+                elif len(ways) > 1 and error.rejected and not error.unfit:
+                    refused.append(ways.pop(0))
+                    count, was_rejected = most, False
+                else:
                     raise
-                count, was_rejected = count // 2, error.rejected
                 if error.is_busy:
                     raise
                 return attempt()
 
         reply = retried(attempt, stopped)
-        if was_rejected:  # so it was `n` that the server rejected
+        self._refused.update(refused)  # the server took the rest, so it was these that it rejected
+        if was_rejected:
             self._per_call = min(self._per_call, count)
-        if way != "opened":
+        if ways[0] != "opened":
             return reply, count
-        if continued := openings.continued(request, reply):
-            return continued, count
-        self._refused.add(way)
+        goes_on = openings.goes_on(request, reply := openings.continued(request, reply))
+        self._continues = self._continues or bool(goes_on)
+        if self._continues or goes_on is None:
+            return reply, count
+        self._refused.add("opened")
         again, count = self._ask(request, first, count, stopped)
         return again.charged(reply), count
 
@@ -199,13 +204,19 @@ def _count(replies: list[Reply]) -> int:
     return sum(len(reply.choices) for reply in replies)
 
 
+def _least(request: Request) -> int:
+    """A server that takes no `n` is paid for no sample that the solver may not need."""
+    wanted = sample_count(request.decoding)
+    return min(wanted, request.drawn + 1) if request.together else wanted
+
+
 def _outcome(request: Request, replies: list[Reply]) -> Outcome:
     wanted = sample_count(request.decoding)
     samples: list[Sample] = []
     costs: list[Cost] = []
     spent = prompt_tokens = 0
     for reply in replies:
-        if len(samples) >= wanted or not (reply.choices or reply.filtered):
+        if len(samples) >= _least(request) or not (reply.choices or reply.filtered):
             continue
         before, prompt_tokens = spent, prompt_tokens + reply.prompt_tokens * bool(reply.choices)
         # Usage comes for a call, not for a choice, so its choices share it.
@@ -217,5 +228,5 @@ def _outcome(request: Request, replies: list[Reply]) -> Outcome:
             spent += tokens
             samples.append(Sample(text, None, tokens, spent, choice.truncated and not ended, is_whole))
         costs.append(replace(reply.cost, written=spent - before) if reply.choices else reply.cost)
-    reasoned = any(reply.reasoned for reply in replies[:1])
+    reasoned = any(reply.reasoned is not False for reply in replies[:1])
     return Outcome(tuple(samples), spent, 0, prompt_tokens, bill=Cost.total(costs), reasoned=reasoned)

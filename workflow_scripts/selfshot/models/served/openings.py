@@ -12,23 +12,17 @@ from selfshot.models.served.responses import Reply
 #   stopped  without the opening; the model stops at the fence that closes its code block
 #   plain    as any chat
 Way = Literal["opened", "stopped", "plain"]
-NEXT: dict[Way, Way] = {"opened": "stopped", "stopped": "plain"}
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 # What makes each kind of server continue a last turn. Most hosted ones would begin another.
 FIELDS: dict[str, dict[str, Any]] = {"vllm": _CONTINUE, "sglang": _CONTINUE, "llamacpp": {}, "ollama": {}}
-_REFUSALS = {"opened": r"prefill|final.message|assistant|\bstop", "stopped": r"\bstop"}
+_GOES_ON = {"dedent": r"[ \t]*(#.*)?\n\s*^[ \t]+\S", "fence": r"[ \t]*\n"}  # by the request's stop
 
 
-def first_way(kind: str, refused: set[Way]) -> Way:
-    way: Way = "opened" if kind in FIELDS else "stopped"
-    while way in refused:
-        way = NEXT[way]
-    return way
-
-
-def is_refusal(way: Way, said: str) -> bool:
-    return way in _REFUSALS and bool(re.search(_REFUSALS[way], said, re.I))
+def ways(kind: str, refused: set[Way]) -> list[Way]:
+    """To try in turn."""
+    known: list[Way] = ["opened", "stopped"] if kind in FIELDS else ["stopped"]
+    return [*(way for way in known if way not in refused), "plain"]
 
 
 def last_turn(request: Request) -> str:
@@ -36,9 +30,13 @@ def last_turn(request: Request) -> str:
     return request.opening.rstrip("\n")
 
 
-def continued(request: Request, reply: Reply) -> Reply | None:
-    """What follows the opening, which llama.cpp repeats. None if the model began a turn of its own."""
+def continued(request: Request, reply: Reply) -> Reply:
+    """What follows the opening, which llama.cpp repeats."""
     choices = tuple(replace(one, text=one.text.removeprefix(last_turn(request))) for one in reply.choices)
-    if any(one.text[:1].isspace() for one in choices) or not choices:
-        return replace(reply, choices=choices, opened=True)
-    return None
+    return replace(reply, choices=choices, opened=True)
+
+
+def goes_on(request: Request, reply: Reply) -> bool | None:
+    """False if the model began a turn of its own, and None if it wrote nothing to tell by."""
+    texts = [one.text for one in reply.choices if one.text.strip()]
+    return any(re.match(_GOES_ON.get(request.stop, ""), text, re.M) for text in texts) if texts else None

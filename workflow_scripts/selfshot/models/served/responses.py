@@ -35,7 +35,7 @@ class Reply:
     filtered: int = 0  # choices that the server's content filter took, which are not among `choices`
     provider: str = ""  # that a router such as OpenRouter chose
     opened: bool = False  # the choices go on from the request's `opening`
-    reasoned: bool = False  # the model reasoned apart from its answer
+    reasoned: bool | None = None  # apart from its answer; None where that was not noted
 
     @property
     def cost(self) -> Cost:
