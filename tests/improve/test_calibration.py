@@ -14,7 +14,7 @@ from selfshot.optimizers.training import Training
 from selfshot.problems import Problem, Script
 from selfshot.solvers.confidence import Confidence, Term
 from selfshot.solvers.recipe import Recipe
-from solvers.scripted import COST, Scripted, bodies
+from solvers.scripted import Scripted, bodies
 from solvers.test_confidence import SEARCH, TASK
 
 RECIPE = Recipe("search", SEARCH, programs=1)
@@ -47,7 +47,7 @@ def training():
 
 def test_a_model_that_beats_the_rate_is_kept_and_searching_on_is_paid_from_the_quota(training):
     own = training()
-    found = calibration.calibrate(RECIPE, own, 10**6, 100)
+    found = calibration.calibrate(RECIPE, own, 10**6)
     confidence, scores = found.confidence, found.validation
     assert (confidence.passing, confidence.right, confidence.doubt) == (24, 12, 0.5)
     assert confidence.terms["unused"].weight < 0 and scores.loss < 0.3 < 0.69 < scores.rate_loss
@@ -61,20 +61,25 @@ def test_where_the_evidence_tells_nothing_the_rate_stands_alone(training):
     assert found.confidence == Confidence(24, 12) and found.validation.loss >= found.validation.rate_loss
 
 
+def test_where_every_program_is_right_no_model_is_fitted(training):
+    assert calibration.fit(RECIPE, training(lambda n: 4 if n % 2 else 5)).confidence == Confidence(24, 24)
+
+
 def test_few_problems_give_the_rate_and_the_budget_holds(training):
-    found = calibration.calibrate(RECIPE, training(), 200, 3 * COST)
+    found = calibration.calibrate(RECIPE, training(), 200)
     spent = sum(each.outcome.forward_passes + each.outcome.prompt_tokens for each in found.trials)
     assert 150 < spent <= 200 and found.confidence.passing == len(found.problems)
     assert not (found.confidence.terms or found.validation)
-    assert calibration.calibrate(RECIPE, training(), 0, COST).confidence.passing == 0
+    assert calibration.calibrate(RECIPE, training(), 0).confidence.passing == 0
 
 
 def test_another_models_validation_problems_decide_what_is_kept(training):
     earlier = calibration.fit(RECIPE, training())
-    kept = calibration.carry_over(earlier, RECIPE, training(count=6)).confidence
-    assert (kept.terms, kept.passing, kept.right, kept.doubt) == (earlier.confidence.terms, 6, 3, 0.5)
-    opposite = calibration.carry_over(earlier, RECIPE, training(lambda n: 4, count=6))
-    assert opposite.confidence == Confidence(6, 3)
+    kept = calibration.carry_over(earlier, RECIPE, training(count=12)).confidence
+    assert (kept.terms, kept.passing, kept.right, kept.doubt) == (earlier.confidence.terms, 12, 6, 0.5)
+    assert calibration.carry_over(earlier, RECIPE, training(count=4)).confidence == Confidence(4, 2)
+    opposite = calibration.carry_over(earlier, RECIPE, training(lambda n: 4, count=12))
+    assert opposite.confidence == Confidence(12, 6)
     # One lucky program is the right one here, so searching on from it loses its problem.
     losing = calibration.carry_over(earlier, RECIPE, training(lambda n: 4 if n == 1 else 0 if n % 2 else 5))
     assert (losing.validation.solved, losing.validation.solved_on) == (13, 12)

@@ -7,11 +7,17 @@ import pytest
 from repository.test_call import STUB
 from repository.test_lone import ADD
 from selfshot import api
+from selfshot.solvers.decode import Decode
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.recipe_file import Origin, read_recipe, write_recipe
+from server.mock_server import MockServer
+from server.test_account import llama
+from serving.calling import writing
+from solvers.scripted import CHAT
 from solvers.test_confidence import SEARCH, WARY
 
 RECIPE = Recipe("search", SEARCH, programs=1, confidence=WARY)
+GREEDY = Decode(CHAT, api.Decoding("greedy"))
 
 
 @pytest.fixture
@@ -48,9 +54,23 @@ def test_only_a_passing_program_of_the_recipes_model_has_a_confidence(model, rec
     ]
 
 
+def test_a_server_that_answers_to_any_name_must_serve_the_recipes_model(recipe, tmp_path):
+    with MockServer(writing("a + b")) as server:
+        served = api.ModelSettings("m", base_url=server.url)
+        server.pages |= llama()
+        account = api.open_generator(replace(served, store=str(tmp_path / "store"))).settings.account
+        write_recipe(recipe, replace(RECIPE, solver=GREEDY), Origin("m", served=True, account=account))
+        assert api.solve(STUB, recipe=recipe, model=served).confidence > 0.8
+        server.pages |= llama(size=2)
+        other = api.solve(STUB, recipe=recipe, model=served)
+    assert other.passed and other.confidence is None
+
+
 def test_a_confidence_is_read_as_it_was_written_unless_it_rests_on_nothing(recipe):
     assert read_recipe(recipe)[0] == RECIPE
-    write_recipe(recipe, replace(RECIPE, confidence=replace(WARY, passing=0, right=0)), None)
+    write_recipe(recipe, replace(RECIPE, confidence=replace(WARY, passing=0, right=0)), Origin("m"))
+    assert read_recipe(recipe)[0].confidence is None
+    write_recipe(recipe, RECIPE, None)
     assert read_recipe(recipe)[0].confidence is None
 
 

@@ -12,7 +12,7 @@ from selfshot.analysis.figures import BLUE, GREY, Chart
 from selfshot.analysis.report import Block
 from selfshot.analysis.words import count
 from selfshot.evaluation.trials import Judged
-from selfshot.optimizers.calibration import FEWEST, Calibrated
+from selfshot.optimizers.calibration import Calibrated
 
 SURE = 0.85
 EDGES = (0.15, 0.5, SURE)  # between the calibration plot's bins
@@ -81,7 +81,7 @@ class Reliability:
                 f"{scores.loss:.2f}, and the plain rate {scores.rate_loss:.2f}."
             )
         if not confidence.terms:
-            needs = "" if scores else f" A model needs {FEWEST} such programs, and must beat the rate."
+            needs = "" if scores else " There were too few right and wrong ones to validate a model."
             yield f"The recipe gives every passing program that rate.{needs}"
         if scores and scores.solved_on is not None:
             yield (

@@ -41,6 +41,9 @@ class Backend(Protocol):
     def describe(self) -> str:
         """The model and where it runs, for a message."""
 
+    def account(self) -> str:
+        """A hash of what a server says it serves, which may take a call. Empty where none says."""
+
     def fetch(self) -> None:
         """Download what a machine without a network will need."""
 

@@ -17,6 +17,8 @@ from selfshot.solvers.solver import Evidence
 
 DOUBT = 0.5  # a search goes on while its best program is more likely wrong than right
 FEWEST = 20  # problems with a passing program, to fit more than the rate
+FEWEST_EACH = 3  # of them right, and wrong
+FEWEST_TRIED = 10  # of another model's, to validate on
 FOLDS = 10
 _ALWAYS = replace(UNFITTED, doubt=1.0)
 
@@ -72,12 +74,12 @@ class _Problem:
         return bool(search.right) and search.right[confidence.best(search.evidence)]
 
 
-def calibrate(recipe: Recipe, training: Training, budget: int, most_written: int) -> Calibrated:
+def calibrate(recipe: Recipe, training: Training, budget: int) -> Calibrated:
     """By cross-validation, on as many problems as a budget of tokens pays for.
 
     Searching on takes its cost out of the quota.
     """
-    seen = _within(budget, most_written, recipe, training)
+    seen = _within(budget, recipe, training)
     result, rater = _cross_validated(seen)
     if not (result.validation and result.confidence.terms and isinstance(search := recipe.solver, Searcher)):
         return result
@@ -104,9 +106,14 @@ def carry_over(earlier: Calibrated, recipe: Recipe, validation: Training) -> Cal
     seen = _observe(recipe, validation, validation.tasks, model)
     rate = _rate(seen)
     result = Calibrated(rate, (*earlier.problems, *(each.name for each in seen)), trials=_trials(seen))
-    if not (model.terms and rate.passing):
+    if not model.terms or rate.passing < FEWEST_TRIED:
         return result
-    result = replace(result, validation=(scores := _validation(seen, lambda _: model)))
+    result = replace(
+        result,
+        validation=(
+            scores := _validation(seen, lambda _: replace(model, passing=rate.passing, right=rate.right))
+        ),
+    )
     if scores.loss >= scores.rate_loss:
         return result
     moved = shifted(replace(rate, intercept=model.intercept, terms=model.terms), _labelled(seen))
@@ -115,7 +122,8 @@ def carry_over(earlier: Calibrated, recipe: Recipe, validation: Training) -> Cal
 
 def _cross_validated(seen: Sequence[_Problem]) -> tuple[Calibrated, Rater]:
     result = Calibrated(rate := _rate(seen), tuple(each.name for each in seen), trials=_trials(seen))
-    if rate.passing < FEWEST or not (model := fitted(rate, _labelled(seen))).terms:
+    is_enough = rate.passing >= FEWEST and FEWEST_EACH <= rate.right <= rate.passing - FEWEST_EACH
+    if not is_enough or not (model := fitted(rate, _labelled(seen))).terms:
         return result, lambda _: rate
     passing = sorted((each for each in seen if each.stopped.right), key=lambda each: each.name)
     folds, models = {each.name: place % FOLDS for place, each in enumerate(passing)}, []
@@ -153,10 +161,11 @@ def _searching_on(result: Calibrated, seen: Sequence[_Problem], rater: Rater) ->
     return replace(result, confidence=confidence, validation=scores)
 
 
-def _within(budget: int, dearest: int, recipe: Recipe, training: Training) -> list[_Problem]:
-    """In growing batches, with each problem priced as the dearest so far."""
+def _within(budget: int, recipe: Recipe, training: Training) -> list[_Problem]:
+    """In growing batches, with each problem after the first priced as the dearest so far."""
     tasks, seen = [task for task in training.tasks if task.examples], list[_Problem]()
-    while batch := tasks[len(seen) :][: min(max(budget, 0) // dearest, 1 + 4 * len(seen))]:
+    dearest = 1
+    while batch := tasks[len(seen) :][: min(max(budget, 0) // dearest, 1 + 2 * len(seen))]:
         for each in _observe(recipe, training, batch):
             tokens = int(_cost([each.went_on]).tokens)
             budget, dearest = budget - tokens, max(dearest, tokens)
@@ -211,4 +220,4 @@ def _trials(seen: Sequence[_Problem]) -> tuple[Solved, ...]:
 
 
 def _cost(searches: Sequence[_Search]) -> Cost:
-    return Cost.total(Cost(s.trial.outcome.prompt_tokens, s.trial.outcome.forward_passes) for s in searches)
+    return Cost.total(cost for search in searches for cost in search.trial.searches.values())

@@ -284,7 +284,7 @@ class _Filling:
         for target, choice in choices.items():
             task = replace(self._task(target, todo[target]), examples=choice.for_solver())
             solver, quota = self._method.solver_for(task, self._session.backend.capabilities)
-            confidences[target] = self._method.confidence_for(task, self._session.backend.settings)
+            confidences[target] = self._method.confidence_for(task, self._session.backend)
             recipe = Recipe("solve", solver, confidence=confidences[target])
             placed = _InPlace(recipe, task, choice.whole_file, partial(self._first.setdefault, target))
             assignments.append((_Recipe("solve", placed), self._space.problem(target, choice.files).task))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from selfshot.errors import SelfshotError
-from selfshot.models.backend import Capabilities
+from selfshot.models.backend import Backend, Capabilities
 from selfshot.models.requests import Decoding
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import Suite, Task
@@ -48,10 +48,11 @@ class Method:
         recipe, origin = read_recipe(path)
         return cls(recipe.solver, confidence=recipe.confidence, origin=origin)
 
-    def confidence_for(self, task: Task, model: ModelSettings) -> Confidence | None:
+    def confidence_for(self, task: Task, model: Backend) -> Confidence | None:
         """It was measured on examples, and says nothing of what a file of tests proves."""
         has_examples = any(example.input is not None for example in task.examples)
-        return self.confidence if has_examples and self.origin and self.origin.is_of(model) else None
+        holds = self.confidence and has_examples and self.origin and self.origin.is_of(model)
+        return self.confidence if holds else None
 
     def solver_for(self, task: Task, capabilities: Capabilities) -> tuple[Solver, int | None]:
         """The solver, and its quota if it counts passes."""

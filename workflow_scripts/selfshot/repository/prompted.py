@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from selfshot.models.backend import Capabilities
+from selfshot.models.backend import Backend, Capabilities
 from selfshot.models.requests import Decoding
-from selfshot.models.settings import ModelSettings
 from selfshot.problems import Task
 from selfshot.solvers.decode import Decode, Pooled
 from selfshot.solvers.given import Given
@@ -28,7 +27,7 @@ class Prompted:
     thoughts: int | None = None
     seed: int | None = None
 
-    def confidence_for(self, task: Task, model: ModelSettings) -> None:
+    def confidence_for(self, task: Task, model: Backend) -> None:
         return None
 
     def solver_for(self, task: Task, capabilities: Capabilities) -> tuple[Solver, None]:

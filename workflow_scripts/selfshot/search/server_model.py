@@ -79,6 +79,9 @@ class ServerModel(TreeModel):
     def describe(self) -> str:
         return f"{self.settings.model} at {self.settings.base_url}"
 
+    def account(self) -> str:
+        return self._server.account()
+
     def fetch(self) -> None:
         """The tokenizer."""
         _ = self._vocabulary

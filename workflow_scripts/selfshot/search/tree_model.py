@@ -56,6 +56,9 @@ class TreeModel(ABC):
     @abstractmethod
     def fetch(self) -> None: ...
 
+    def account(self) -> str:
+        return ""
+
     @property
     def key(self) -> str:
         settings = self.settings

@@ -67,7 +67,7 @@ async def search(session: Session, method: Method, problem: Problem, asked: Aske
     few = parts if len(parts) <= FEW_TESTS else []  # they tell failing programs apart
     task, (context,) = replace(problem.task, examples=(*examples, *few, *tests)), asked.contexts
     earlier = () if isinstance(context, str) else context[:-1]
-    confidence = method.confidence_for(task, session.backend.settings)
+    confidence = await asyncio.to_thread(method.confidence_for, task, session.backend)
     recipe = Recipe(
         "serve", _solver(method, task, session.backend.capabilities, asked), confidence=confidence
     )

@@ -10,7 +10,7 @@ import msgspec
 
 from selfshot.errors import SelfshotError
 from selfshot.files import FORMAT_VERSION, read_text, require_version, write_json
-from selfshot.models.settings import ModelSettings
+from selfshot.models.backend import Backend
 from selfshot.solvers.confidence import Confidence
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.nearest import Nearest, NearestSearch
@@ -36,12 +36,15 @@ class Origin:
     revision: str | None = None
     served: bool = False
     training: dict[str, str] = field(default_factory=dict)  # hashes of statements, by identity
+    account: str | None = None  # what the server said it served: some answer to any name
 
-    def is_of(self, model: ModelSettings) -> bool:
-        """`model` is a back end's, whose revision is resolved."""
+    def is_of(self, backend: Backend) -> bool:
+        """It may ask the server."""
+        model = backend.settings
         names = {Path(name).resolve() if Path(name).is_dir() else name for name in (self.model, model.model)}
         is_same = len(names) == 1 and self.served == bool(model.base_url)
-        return is_same and self.revision in (None, model.revision)
+        is_same = is_same and self.revision in (None, model.revision)
+        return is_same and (not self.account or self.account == backend.account())
 
 
 class _File(msgspec.Struct, kw_only=True):
@@ -87,7 +90,7 @@ def parse_recipe(text: str, source: str) -> tuple[Recipe, Origin | None]:
     origin = file.origin
     if origin and origin.model.startswith("./") and (beside := Path(source).parent / origin.model).is_dir():
         origin = replace(origin, model=str(beside.absolute()))  # a trained model moves with its recipe
-    return Recipe(file.name, solver, programs=1, confidence=_fitted(file.confidence)), origin
+    return Recipe(file.name, solver, programs=1, confidence=origin and _fitted(file.confidence)), origin
 
 
 def _fitted(confidence: Confidence | None) -> Confidence | None:

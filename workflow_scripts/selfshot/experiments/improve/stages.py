@@ -62,7 +62,8 @@ class ImprovePlan(Plan):
         provenance = run.provenance(screening, style, settings, dividing)
         provenance.configuration.update(max_tokens=decoding.max_tokens, seed=decoding.seed)
         provenance.configuration.update(train_problems=training[0], validation_problems=training[1])
-        origin = Origin(model.settings.model, model.settings.revision, model.capabilities.remote)
+        known = model.settings
+        origin = Origin(known.model, known.revision, model.capabilities.remote, account=known.account)
         searching = replace(decoding, quota=settings.mean_quota)
         most, tariff = most_written(model.capabilities, searching), Tariff.of(model.settings)
         self.race = race = Race(settings.race_tokens, settings.mean_quota, most, tariff, settings.mean_cost)
@@ -79,7 +80,7 @@ class ImprovePlan(Plan):
             recipes.append(replace(recipe, name="given") if recipe.name == recipes[0].name else recipe)
             origin = own or origin
             entrants: object = [Entrant(recipes[-1].name)]
-            holds = own and own.is_of(model.settings)
+            holds = own and own.is_of(model)
             calibrated: object = Calibrated(recipe.confidence if holds and recipe.confidence else UNFITTED)
         else:
             recipes += rivals if settings.race == "all" else []
@@ -91,7 +92,7 @@ class ImprovePlan(Plan):
             piloted = TrialStage(self, pilot, tasks, recipes, found, race, name="improve_pilot")
             finished = TrialStage(self, final, tasks, recipes, found, race, piloted, name="improve_final")
             entrants = Stage(self, choose, recipes, found, race, piloted, finished, name="improve_choose")
-            winner = (recipes, found, entrants, settings.confidence_tokens, most)
+            winner = (recipes, found, entrants, settings.confidence_tokens)
             calibrated = Stage(
                 self,
                 calibrate,
@@ -178,11 +179,10 @@ def calibrate(
     found: FoundPrompts,
     entrants: list[Entrant],
     budget: int,
-    most_written: int,
 ) -> Calibrated:
     with Session(backend, judge.open(problems.origins())) as session:
         training = Training.on(session, problems.load(), tasks.training)
-        return calibration.calibrate(entrants[0].of(found.joining(recipes)), training, budget, most_written)
+        return calibration.calibrate(entrants[0].of(found.joining(recipes)), training, budget)
 
 
 def test(

@@ -30,7 +30,11 @@ def export_files(run: Learned, findings: Sequence[str], weights: Path | None, fo
     is_folder = not base.base_url and Path(base.model).is_dir()
     model = str(Path(base.model).absolute()) if is_folder else base.model
     origin = Origin(
-        model, base.revision, bool(base.base_url), {identity(p): digest(p.statement) for p in own}
+        model,
+        base.revision,
+        bool(base.base_url),
+        {identity(p): digest(p.statement) for p in own},
+        base.account,
     )
     if run.history.is_gain:
         origin = replace(origin, model="./model", revision=None)

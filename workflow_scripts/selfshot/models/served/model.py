@@ -50,6 +50,9 @@ class ServedModel:
     def describe(self) -> str:
         return f"{self.settings.model} at {self.settings.base_url}"
 
+    def account(self) -> str:
+        return self._server.account()
+
     def fetch(self) -> None:
         """The server has the model already."""
 

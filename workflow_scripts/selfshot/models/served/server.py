@@ -46,6 +46,9 @@ class Server:
         self.store_key = storage.store_key(self.settings)
         self.key = digest(storage.server_key(settings), self.settings.account or None)
 
+    def account(self) -> str:
+        return self.listing().account if self.settings.account is None else self.settings.account
+
     def listing(self, stopped: threading.Event | None = None, *, patient: bool = True) -> Listing:
         """Call it before whatever will be stored. Without patience, a server that is down is not awaited."""
         stopped, earlier = stopped or threading.Event(), self._failure
