@@ -74,10 +74,9 @@ def solver_threads(wildcards):
     return max(model_threads(wildcards), judge_threads(wildcards))
 
 
-def with_workers(resources):
-    """Each further process of a job holds the model too."""
-    more = of_stage(lambda stage: (stage.workers - 1) * stage.plan.run.running.job_memory_mb)
-    return resources | dict(mem_mb=lambda wildcards: resources["mem_mb"](wildcards) + more(wildcards))
+def for_workers(memory):
+    """Each of a job's processes holds the model."""
+    return dict(mem_mb=of_stage(lambda stage: memory(stage.plan.run, stage.workers)))
 
 
 SMALL = dict(mem_mb=LAUNCH.running.job_memory_mb, runtime=30)  # short, but it may hold every test
@@ -92,8 +91,10 @@ HOLDS = dict(
     server=of_model(lambda model: int(bool(model.base_url))),
     model=of_model(lambda model: int(not model.base_url)),
 )
-MODEL = with_workers(LONG) | HOLDS | placed(model_gpus)
-SOLVING = with_workers(JUDGING) | HOLDS | placed(model_gpus)
+MODEL = (
+    LONG | HOLDS | placed(model_gpus) | for_workers(lambda run, workers: workers * run.running.job_memory_mb)
+)
+SOLVING = MODEL | for_workers(lambda run, workers: run.judging(run.running.shards, workers)[1])
 RANKING = (
     LONG | {name: if_halving(amount, 0) for name, amount in HOLDS.items()} | placed(if_halving(model_gpus, 0))
 )

@@ -163,6 +163,13 @@ def test_weights_go_straight_to_a_card_which_sizes_the_batch(toy, on_a_card, mon
     assert not model.use_kernels and all(tensor.is_meta for tensor in [*model.parameters(), *model.buffers()])
 
 
+def test_a_worker_keeps_to_its_share_of_a_card_and_says_when_that_is_too_small(toy, on_a_card, monkeypatch):
+    monkeypatch.setattr("selfshot.models.local.devices.share_mb", lambda: 1500)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 500 * 2**20)
+    with pytest.raises(SelfshotError, match="cache of 0: lower `gpu_workers`"):
+        Engine(ModelSettings(toy, dtype="float16")).start([Top(Prefix.of([1]), 1)])
+
+
 def test_weights_too_large_for_the_card_are_named(toy, on_a_card, monkeypatch):
     def full(*_, **__):
         raise torch.OutOfMemoryError

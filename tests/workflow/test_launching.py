@@ -72,6 +72,14 @@ def test_a_dry_run_shows_eight_jobs_with_their_files_and_gpus_whose_judges_share
 
 
 @pytest.mark.slow
+def test_the_jobs_of_all_cards_fit_the_memory_together_with_their_workers_and_judges(tmp_path, monkeypatch):
+    install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abcdefgh", 0))
+    given = ["--cores", "96", "--resources", "gpu=8", "mem_mb=8000"]
+    asked = planned(tmp_path, "improve", *given, memory_limit_mb=128, job_memory_mb=200)["improve_test"]
+    assert len(asked) == 8 and 3 * (200 + 128) <= int(asked[0]["mem_mb"]) <= 8000 / 8
+
+
+@pytest.mark.slow
 def test_on_slurm_jobs_follow_the_problems_and_only_gpu_jobs_ask_for_the_gpus_partition(tmp_path):
     options = ["--profile", "profiles/slurm", "--default-resources", "slurm_partition=small"]
     models = [{"model": "model", "label": "a"}, {"model": "model", "label": "b", "device": "cpu"}]

@@ -11,6 +11,8 @@ from selfshot import host
 from selfshot.cli.init import EXAMPLES
 from selfshot.errors import SelfshotError
 from selfshot.experiments.fewshot.decodings import decoded
+from selfshot.models.local import devices
+from selfshot.models.local.memory import MB, Footprint, weights_mb
 from selfshot.models.requests import Decoding
 from selfshot.problems import ProblemSettings, load_problems
 from selfshot.solvers.prompts import Demonstration, Style
@@ -103,7 +105,7 @@ def test_shards_follow_the_gpus(run, allowance, visible, shards, tmp_path, monke
         (Allowance(96), {}, 4),
         (Allowance(17), {}, 2),
         (Allowance(8), {}, 1),
-        (Allowance(96, memory_mb=100_000), {}, 3),
+        (Allowance(96, memory_mb=128_000), {}, 3),
         (Allowance(96), {"kv_memory_mb": 30_000}, 1),
         (Allowance(96), {"model": GPT_J}, 1),
         (Allowance(96), {"model": GPT_J, "gpu_workers": 2}, 2),
@@ -117,6 +119,16 @@ def test_a_small_model_gets_several_cores_for_each_card(
     install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abcdefgh", 0))
     made = run(allowance, **{"device": "cuda", "dtype": "bfloat16"} | settings)
     assert made.workers(made.backend.settings) == workers
+
+
+@pytest.mark.parametrize("vocabulary", [49152, 151936, 262144])
+@pytest.mark.parametrize("card", [12288, 15360, 24564, 40960])
+def test_workers_have_a_cache_on_a_card_that_is_half_free(run, vocabulary, card, monkeypatch):
+    monkeypatch.setattr(devices, "smallest_mb", lambda: card)
+    model = run(Allowance(96), SMALL | {"vocab_size": vocabulary}, dtype="bfloat16").backend.settings
+    share = card // 2 // Allowance(96).workers(model, 1, 4000) - devices.CONTEXT_MB
+    free, footprint = int(share - weights_mb(model)) * MB, Footprint(23040, 768, 3, vocabulary, 576)
+    assert footprint.tokens_on_gpu(free, footprint.batch_on_gpu(free, 72)) >= 8192
 
 
 def test_judging_uses_the_cores_that_the_model_jobs_leave_within_the_memory(run):

@@ -49,6 +49,10 @@ def test_workers_share_one_card_evenly_and_hold_it_until_the_last_ends(tmp_path,
         assert devices.share_mb() is None
 
 
+def test_a_lone_worker_has_the_whole_card_though_the_driver_cannot_say_what_is_free():
+    assert side_by_side([devices.share_mb]) == [None]
+
+
 def refuse():
     raise SelfshotError("No.")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from selfshot.host import usable_cores, usable_memory_mb, visible_cores
 from selfshot.models.backend import Backend
 from selfshot.models.local import devices
-from selfshot.models.local.memory import CPU_BUDGET, MB, weights_mb
+from selfshot.models.local.memory import CPU_BUDGET, MB, engine_mb, weights_mb
 from selfshot.models.settings import ModelSettings
 
 MOST_SHARDS = 1024
@@ -17,7 +17,7 @@ WEIGHT_COPIES = 1.5  # while they are converted and packed
 # A card spends as long on a row of a model with this many megabytes of 16-bit weights as one core does.
 FED_BY_ONE_MB = 12_000
 MOST_WORKERS = 4
-UNSEEN_CARD_MB = 16_000  # taken for a cluster's cards
+UNSEEN_CARD_MB = 16_384  # taken for a cluster's cards
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,15 @@ class Allowance:
             limits.append(self._memory_mb() // (model_memory_mb(model) or job_memory_mb))
         return problems(min(limits)) if min(limits) > 1 else 1
 
-    def workers(self, model: ModelSettings, jobs: int, job_memory_mb: int) -> int:
+    def workers(self, model: ModelSettings, jobs: int, worker_mb: int) -> int:
         """How many processes of each of `jobs` jobs it takes to keep a card busy, as far as they fit."""
-        if (weights := weights_mb(model)) is None:
+        if not ((weights := weights_mb(model)) and (tensors := engine_mb(model))):
             return 1
         card = (None if self.cluster_jobs else devices.smallest_mb()) or UNSEEN_CARD_MB
         # A card may be leased when it is half free.
-        need = weights + devices.LEAST_FREE_MB + (model.kv_memory_mb or 0)
-        limits = [MOST_WORKERS, FED_BY_ONE_MB // max(weights, 1), card / 2 // need]
+        limits = [MOST_WORKERS, FED_BY_ONE_MB // weights, card / 2 // (tensors + devices.LEAST_FREE_MB)]
         if not self.cluster_jobs:
-            limits += [self._cores() // (jobs * model.threads), self._memory_mb() // (jobs * job_memory_mb)]
+            limits += [self._cores() // (jobs * model.threads), self._memory_mb() // (jobs * worker_mb)]
         return max(1, int(min(limits)))
 
     def judges(self, jobs: int, program_mb: int) -> int:

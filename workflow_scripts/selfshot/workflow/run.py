@@ -184,18 +184,23 @@ class Run:
         models = (run.backend.settings for run in (self, *self.variants.values()))
         return sorted({str(model.base_url) for model in models if model.unasked})
 
-    def judging(self, jobs: int) -> tuple[int, int]:
+    def judging(self, jobs: int, workers: int = 1) -> tuple[int, int]:
         """The threads and memory that each of `jobs` judging jobs asks for, so that they use the cores."""
         program = self.judge.settings.memory_limit_mb
-        workers = self.running.judge_threads or self.allowance.judges(jobs, program)
-        return workers, max(self.running.job_memory_mb + program, workers * program)
+        threads = self.running.judge_threads or self.allowance.judges(jobs, program)
+        return threads, max(workers * self._worker_mb, threads * program)
+
+    @property
+    def _worker_mb(self) -> int:
+        """For a process, and one program that it judges."""
+        return self.running.job_memory_mb + self.judge.settings.memory_limit_mb
 
     def workers(self, model: ModelSettings) -> int:
         """The processes among which a job shares out its trials."""
         if model.device != "cuda" or model.base_url:
             return 1
         running = self.running
-        count = partial(self.allowance.workers, model, running.shards, running.job_memory_mb)
+        count = partial(self.allowance.workers, model, running.shards, self._worker_mb)
         name = f"workers {self.name} {digest(model.significant())}"
         return running.gpu_workers or int(self.fact(name, lambda: str(count())))
 

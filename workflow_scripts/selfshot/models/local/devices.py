@@ -94,14 +94,14 @@ def _numbers(field: str) -> list[float]:
     return [float(found[0]) for (text,) in _query(field) if (found := re.match(r"\d+(\.\d+)?", text))]
 
 
-def claim(device: str, weights_mb: float = 0) -> str:
+def claim(device: str, tensors_mb: float = 0) -> str:
     """Return the torch device to use. A GPU stays this process's own until it ends, however it ends."""
     if device != "cuda":
         return device
     if _teams:
-        return f"cuda:{_teams[0].claim(weights_mb + LEAST_FREE_MB)}"
+        return f"cuda:{_teams[0].claim(tensors_mb + LEAST_FREE_MB)}"
     if not _held:
-        _held.append(_lease(weights_mb + LEAST_FREE_MB))
+        _held.append(_lease(tensors_mb + LEAST_FREE_MB))
     return f"cuda:{_held[0][0]}"
 
 
@@ -117,7 +117,7 @@ def shared_by(workers: int) -> Iterator[None]:
 
 def share_mb() -> int | None:
     """A worker's part of what was free when its card was leased. None if the card is this process's alone."""
-    return _teams[0].share_mb if _teams else None
+    return _teams[0].share_mb if _teams and _teams[0].workers > 1 else None
 
 
 def smallest_mb() -> float | None:

@@ -17,7 +17,7 @@ from selfshot.errors import SelfshotError
 from selfshot.models.local import attention, devices, transfers
 from selfshot.models.local.choice import choose
 from selfshot.models.local.layers import Packer
-from selfshot.models.local.memory import LEAST_BATCH, MB, ROWS_PER_NODE, Footprint, weights_mb
+from selfshot.models.local.memory import LEAST_BATCH, MB, ROWS_PER_NODE, Footprint, engine_mb
 from selfshot.models.local.padded import Forward, PaddedForward
 from selfshot.models.local.queries import Answer, Packed, Query, Started, unpack
 from selfshot.models.local.slots import Placed, Slots
@@ -31,7 +31,7 @@ PLAIN = "SELFSHOT_PLAIN_ATTENTION"  # set in the environment, it turns off the G
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         torch.set_num_threads(settings.threads)
-        self.device = torch.device(devices.claim(settings.device, weights_mb(settings) or 0))
+        self.device = torch.device(devices.claim(settings.device, engine_mb(settings) or 0))
         on_cpu = self.device.type == "cpu"
         if on_cpu:
             keep_freed_memory()
@@ -104,7 +104,7 @@ class Engine:
         if not count:
             raise SelfshotError(
                 f"A sequence of {queries[0].prefix.length} tokens does not fit in a cache of "
-                f"{self._slots.capacity}: raise `kv_memory_mb` or lower `max_tokens`."
+                f"{self._slots.capacity}: {_fewer_workers()}raise `kv_memory_mb` or lower `max_tokens`."
             )
         keys = [query.prefix.key for query in queries[:count]]
         tips = set(keys)
@@ -175,9 +175,13 @@ class Engine:
 
     def _too_large(self) -> SelfshotError:
         return SelfshotError(
-            f"{self._name} does not fit on {self.device}: use a 16-bit `dtype`, a lower `kv_memory_mb` "
-            "or a larger device."
+            f"{self._name} does not fit on {self.device}: {_fewer_workers()}use a 16-bit `dtype`, "
+            "a lower `kv_memory_mb` or a larger device."
         )
+
+
+def _fewer_workers() -> str:
+    return "" if devices.share_mb() is None else "lower `gpu_workers`, "
 
 
 def keep_freed_memory() -> None:

@@ -44,7 +44,7 @@ class Footprint:
     def batch_on_gpu(self, free_bytes: int, multiprocessors: int) -> int:
         """The power of two at which the narrowest product has a tile for each multiprocessor, if it fits."""
         size = min(2 ** round(math.log2(multiprocessors * TILE / self.width)), MOST_BATCH)
-        while size > LEAST_BATCH and self._logits_bytes(size) > free_bytes / 4:
+        while size > LEAST_BATCH and _logits_bytes(size, self.vocabulary) > free_bytes / 4:
             size //= 2
         return max(size, LEAST_BATCH)
 
@@ -53,11 +53,21 @@ class Footprint:
         # Per cached token: one layer's gathered copy, a mask column for each query head of a group, and
         # a place in each row's path.
         scratch = 2 * self.layer_bytes + 4 * ROWS_PER_NODE * batch_size * (self.group + 1)
-        room = max(free_bytes - GPU_RESERVE - self._logits_bytes(batch_size), 0)
+        room = max(free_bytes - GPU_RESERVE - _logits_bytes(batch_size, self.vocabulary), 0)
         return min(room // (self.token_bytes + scratch), MOST_TOKENS)
 
-    def _logits_bytes(self, batch_size: int) -> int:
-        return 12 * batch_size * self.vocabulary * 4  # float32 copies, while two batches draw
+
+def _logits_bytes(batch_size: int, vocabulary: int) -> int:
+    return 12 * batch_size * vocabulary * 4  # float32 copies, while two batches draw
+
+
+def engine_mb(model: ModelSettings) -> float | None:
+    """What an engine needs of a GPU besides its context and reserve: weights, logits and any set cache."""
+    if (weights := weights_mb(model)) is None:
+        return None
+    config = config_of(model)
+    logits = _logits_bytes(model.batch_size or LEAST_BATCH, config.get("text_config", config)["vocab_size"])
+    return weights + logits / MB + (model.kv_memory_mb or 0)
 
 
 def weights_mb(model: ModelSettings) -> float | None:
