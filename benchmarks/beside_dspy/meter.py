@@ -57,7 +57,6 @@ def run(command: Sequence[str], server: Server, folder: Path, cost: Cost) -> Non
             cost.server_seconds += sum(process.cpu_times()[:2]) - loading
             lines = _get(port, "/metrics")[1].decode().splitlines()
             counters = dict(line.split() for line in lines if not line.startswith("#"))
-            cost.computed += int(float(counters["llamacpp:prompt_tokens_total"]))
             # A reply's `usage` counts only the first of its samples.
             cost.written += int(float(counters["llamacpp:tokens_predicted_total"]))
 
@@ -115,7 +114,7 @@ def _llama(server: Server, log: Path) -> Iterator[tuple[int, psutil.Process]]:
 
 @contextmanager
 def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
-    """The server's own counters leave out cached prompts."""
+    """The server's own counters leave out cached prompts, and count a shared one for each sample."""
     counting = threading.Lock()
 
     class Forward(BaseHTTPRequestHandler):
@@ -129,9 +128,11 @@ def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
                 answer = response.read()
                 if "completions" in self.path and response.status == 200:
                     reply = json.loads(answer)
+                    sent, details = reply["usage"]["prompt_tokens"], reply["usage"]["prompt_tokens_details"]
                     with counting:
-                        cost.sent += reply["usage"]["prompt_tokens"]
-                        cost.unshared += reply["usage"]["prompt_tokens"] * len(reply["choices"])
+                        cost.sent += sent
+                        cost.computed += sent - details["cached_tokens"]
+                        cost.unshared += sent * len(reply["choices"])
                 self.send_response(response.status)
                 for name in "Content-Type", "Server":
                     self.send_header(name, response.headers[name])
