@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from selfshot.evaluation.trials import Solved
 from selfshot.models.requests import Cost
@@ -108,12 +109,8 @@ def carry_over(earlier: Calibrated, recipe: Recipe, validation: Training) -> Cal
     result = Calibrated(rate, (*earlier.problems, *(each.name for each in seen)), trials=_trials(seen))
     if not model.terms or rate.passing < FEWEST_TRIED:
         return result
-    result = replace(
-        result,
-        validation=(
-            scores := _validation(seen, lambda _: replace(model, passing=rate.passing, right=rate.right))
-        ),
-    )
+    scores = _validation(seen, lambda _: replace(model, passing=rate.passing, right=rate.right))
+    result = replace(result, validation=scores)
     if scores.loss >= scores.rate_loss:
         return result
     moved = shifted(replace(rate, intercept=model.intercept, terms=model.terms), _labelled(seen))
@@ -135,9 +132,8 @@ def _cross_validated(seen: Sequence[_Problem]) -> tuple[Calibrated, Rater]:
         return models[folds.get(name, 0)]
 
     scores = _validation(seen, rater)
-    return replace(
-        result, confidence=model if scores.loss < scores.rate_loss else rate, validation=scores
-    ), rater
+    kept = model if scores.loss < scores.rate_loss else rate
+    return replace(result, confidence=kept, validation=scores), rater
 
 
 def _validation(seen: Sequence[_Problem], rater: Rater) -> Validation:
@@ -145,9 +141,7 @@ def _validation(seen: Sequence[_Problem], rater: Rater) -> Validation:
 
     def loss(rate: Rater) -> float:
         chances = ((rate(each.name).of(each.stopped.evidence[0]), each.stopped.right[0]) for each in passing)
-        return -sum(math.log(chance if is_right else 1 - chance) for chance, is_right in chances) / len(
-            passing
-        )
+        return -fmean(math.log(chance if is_right else 1 - chance) for chance, is_right in chances)
 
     plain = loss(lambda name: replace(rater(name), terms={}))
     return Validation(len(seen), round(loss(rater), 4), round(plain, 4), _rate(seen).right)

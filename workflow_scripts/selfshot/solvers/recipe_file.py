@@ -90,7 +90,9 @@ def parse_recipe(text: str, source: str) -> tuple[Recipe, Origin | None]:
     origin = file.origin
     if origin and origin.model.startswith("./") and (beside := Path(source).parent / origin.model).is_dir():
         origin = replace(origin, model=str(beside.absolute()))  # a trained model moves with its recipe
-    return Recipe(file.name, solver, programs=1, confidence=origin and _fitted(file.confidence)), origin
+    return Recipe(
+        file.name, solver, programs=1, confidence=_fitted(file.confidence) if origin else None
+    ), origin
 
 
 def _fitted(confidence: Confidence | None) -> Confidence | None:
