@@ -3,12 +3,12 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import decode_source
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 from selfshot.analysis.words import count
 from selfshot.errors import SelfshotError
@@ -21,7 +21,7 @@ from selfshot.repository.prompted import Prompted
 from selfshot.repository.workspace import Target, Test, Workspace, merged
 from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.repair import failure_of, revised
-from selfshot.solvers.solver import Check, Program, Steps
+from selfshot.solvers.solver import Check, Program, Steps, relayed
 
 COMBINATIONS = 64  # of programs that are tried for functions which only pass together
 
@@ -373,22 +373,15 @@ class _InPlace:
     on_try: Callable[[str], object]
 
     def solve(self, _: Task) -> Steps[list[Program]]:
-        steps: Any = self.recipe.solve(self.shown)
-        answers = None
-        while isinstance(steps, Generator):
-            try:
-                asked = steps.send(answers)
-            except StopIteration as stop:
-                steps = stop.value
-                break
-            if isinstance(asked, Sequence) and all(isinstance(ask, Check) for ask in asked):
-                for check in asked[:1]:
-                    self.on_try(check.program)
-                verdicts = yield [replace(c, program=self.whole_file(c.program) or _UNFIT) for c in asked]
-                answers = list(map(_named, asked, verdicts))
-            else:
-                answers = yield asked
-        return cast("list[Program]", steps)  # the session refuses anything else
+        return relayed(self.recipe.solve(self.shown), self._in_file)
+
+    def _in_file(self, asked: Any) -> Steps[Any]:
+        if not (isinstance(asked, Sequence) and all(isinstance(ask, Check) for ask in asked)):
+            return (yield asked)
+        for check in asked[:1]:
+            self.on_try(check.program)
+        verdicts = yield [replace(c, program=self.whole_file(c.program) or _UNFIT) for c in asked]
+        return list(map(_named, asked, verdicts))
 
 
 _UNFIT = "raise NameError('the program does not define the function')"

@@ -1,14 +1,14 @@
 """The chance that a program which passes its examples is right, and the search that acts on it."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 from selfshot.problems import Task
 from selfshot.solvers.evidence import FEATURES, evidence
 from selfshot.solvers.search import Searcher
-from selfshot.solvers.solver import Check, Evidence, Program, Solver, Steps, check
+from selfshot.solvers.solver import Check, Evidence, Program, Solver, Steps, check, relayed
 
 PASSERS = 3  # passing programs that a search in doubt goes on for
 MOST_RATED = 8  # of a task's passing programs
@@ -89,15 +89,12 @@ def _examined(solver: Solver, task: Task) -> Steps[tuple[list[Program], list[Evi
 
 def _watched(steps: Any, passed: dict[str, set[str]]) -> Steps[list[Program]]:
     """Note each program that is run, with the texts of the examples that it passes."""
-    answers = None
-    while isinstance(steps, Generator):
-        try:
-            asked = steps.send(answers)
-        except StopIteration as stop:
-            steps = stop.value
-        else:
-            answers = yield asked
-            for ask, verdict in zip(asked or (), answers, strict=True):
-                if isinstance(ask, Check):
-                    passed.setdefault(ask.program, set()).update([ask.example.text][: verdict.passed])
-    return cast("list[Program]", steps)
+
+    def noting(asked: Any) -> Steps[Any]:
+        answers = yield asked
+        for ask, verdict in zip(asked or (), answers, strict=True):
+            if isinstance(ask, Check):
+                passed.setdefault(ask.program, set()).update([ask.example.text][: verdict.passed])
+        return answers
+
+    return relayed(steps, noting)

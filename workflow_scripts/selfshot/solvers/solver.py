@@ -1,9 +1,9 @@
 """The protocol of a solver: a generator that yields what it needs, and returns programs, best first."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from selfshot.judge import Verdict
 from selfshot.models.requests import Outcome, Request, Sample
@@ -56,3 +56,16 @@ def programs_of(task: Task, request: Request, outcome: Outcome) -> list[Program]
     if isinstance(request.context, str):
         return [Program(task.program(sample.completion), sample) for sample in outcome.samples]
     return [Program(extract_program(sample.completion, task), sample) for sample in outcome.samples]
+
+
+def relayed(steps: Any, answer: Callable[[Any], Steps[Any]]) -> Steps[list[Program]]:
+    """Run what a solver returned, with each of its questions going through `answer`."""
+    answers = None
+    while isinstance(steps, Generator):
+        try:
+            asked = steps.send(answers)
+        except StopIteration as stop:
+            steps = stop.value
+        else:
+            answers = yield from answer(asked)
+    return cast("list[Program]", steps)  # the session refuses anything else
