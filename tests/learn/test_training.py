@@ -100,12 +100,21 @@ def test_a_killed_job_goes_on_from_its_checkpoint_to_the_same_weights(tiny_model
     assert [path.name for path in (tmp_path / "killed").iterdir()] == ["weights"]
 
 
-def test_two_processes_train_the_weights_that_one_does(tiny_model, tmp_path):
+# Freeing the model hangs now and then. Here it fails every time.
+NEVER_FREED = f"""
+import os, runpy, torch
+torch.nn.parallel.DistributedDataParallel.__del__ = lambda self, leave=os._exit: leave(3)
+runpy.run_module({training.__name__!r}, run_name="__main__")
+"""
+
+
+def test_two_processes_train_the_weights_that_one_does_and_end(tiny_model, tmp_path):
+    (script := tmp_path / "launched.py").write_text(NEVER_FREED)
     training.train(job(tiny_model), tmp_path / "one/weights")
     write_records(tmp_path / "two" / training.JOB, "training", [job(tiny_model)])
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launch, "-m", training.__name__, tmp_path / "two/weights"], check=True)
+    subprocess.run([*launch, script, tmp_path / "two/weights"], check=True)
     torch.testing.assert_close(adapter(tmp_path / "two/weights"), adapter(tmp_path / "one/weights"))
 
 

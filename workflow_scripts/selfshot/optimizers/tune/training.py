@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import shlex
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import accelerate
 import peft
@@ -96,7 +97,7 @@ def seconds_per_token(job: Job, threads: int) -> float:
     return (time.monotonic() - started) / sum(len(lesson.tokens) for lesson in job.lessons)
 
 
-def _train(job: Job, folder: Path) -> None:
+def _train(job: Job, folder: Path) -> "_Trainer":
     size, checkpoint = job.tuning.tune_batch, folder.with_name(CHECKPOINT)
     steps = math.ceil(len(job.lessons) / size)
     with _enough_memory(job):
@@ -120,6 +121,7 @@ def _train(job: Job, folder: Path) -> None:
             save_weights(model, job.model, folder)
             checkpoint.unlink(missing_ok=True)
     trainer.accelerator.end_training()
+    return trainer
 
 
 @contextmanager
@@ -241,12 +243,23 @@ class _Trainer:
         return steps
 
 
-if __name__ == "__main__":
+def _launched(folder: Path) -> NoReturn:
+    """It exits while the trainer is still held, here or by a traceback.
+
+    Freeing a distributed model keeps the GIL and waits for gloo's threads, which may be waiting for the GIL.
+    """
     logging.basicConfig(format="  training: %(message)s")
     logging.getLogger("selfshot").setLevel(logging.INFO)
-    destination = Path(sys.argv[1])
     try:
-        _train(next(read_records(destination.with_name(JOB), "training", Job)), destination)
-    except SelfshotError as failure:
-        write_text(destination.with_name(FAULT), str(failure))
-        sys.exit(1)
+        _held = _train(next(read_records(folder.with_name(JOB), "training", Job)), folder)
+    except BaseException as failure:
+        if isinstance(failure, SelfshotError):
+            write_text(folder.with_name(FAULT), str(failure))
+        else:
+            log.exception("The training stopped:")
+        os._exit(1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _launched(Path(sys.argv[1]))
