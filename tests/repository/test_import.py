@@ -228,6 +228,18 @@ def test_a_module_named_like_a_test_gives_a_problem_whose_examples_have_time_for
     assert problem.task_id == "stats.t_test.one" and [verdict.result for verdict in seen] == ["passed"]
 
 
+def test_examples_take_the_package_and_its_names_for_granted(tmp_path):
+    doctests = "    >>> stats.one()\n    1\n    >>> one() + TWO\n    3\n    >>> one() + THREE\n    4\n"
+    files = {
+        "stats/__init__.py": "from .numbers import one\nTWO = 2\n",
+        "stats/numbers.py": f'def one():\n    """\n{doctests}    """\n    return 1\n',
+        "test_one.py": "import stats\ndef test_it(): assert stats.one()\n",
+    }
+    run_import(write(tmp_path / "repository", files), "--out", tmp_path / "out")
+    (problem,) = load_problems(ProblemSettings(str(tmp_path / "out")))
+    assert [each.text for each in problem.examples] == ["assert stats.one() == 1", "assert one() + TWO == 3"]
+
+
 def test_a_problem_has_the_tests_that_reuse_its_result_or_change_their_ids(tmp_path, verdict):
     files = {
         "depot.py": "_kept = []\ndef load():\n    return [1, 2, 3]\n"
