@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from selfshot.evaluation.trials import Judged, Trial
 from selfshot.experiments.improve.figures import curve
 from selfshot.models.backend import Capabilities
-from selfshot.models.requests import Cost, Decoding
+from selfshot.models.requests import Cost, Decoding, Outcome
 from selfshot.models.settings import ModelSettings
 from selfshot.models.tariff import Tariff
 from selfshot.optimizers import race
@@ -21,7 +22,7 @@ from selfshot.solvers.recipe import Recipe
 def scores(marks, passes=None, costs=None):
     passes = passes or [100] * len(marks)
     rows = enumerate(zip(marks, passes, costs or passes, strict=True))
-    return [Priced(str(i), 1, int(m), 1, int(m), 0, p, cost=cost) for i, (m, p, cost) in rows]
+    return [Priced(str(i), 1, int(m), 1, int(m), 0, p, cost=cost, tokens=p) for i, (m, p, cost) in rows]
 
 
 def standings(**marks):
@@ -46,6 +47,12 @@ def test_those_clearly_behind_leave_after_the_pilot_but_never_the_baseline():
 def test_the_final_is_what_the_rest_of_the_budget_pays_for_at_the_dearest_problem():
     pilot = {"greedy": scores("00", [10, 30]), "a": scores("00", [100, 170]), "out": scores("00", [45, 45])}
     assert [race.final_size(pilot, ["greedy", "a"], budget) for budget in (300, 999, 1000)] == [0, 2, 3]
+
+
+def test_the_budget_is_charged_the_prompt_of_every_call_that_a_search_made():
+    found = Outcome((), forward_passes=50, unfinished=0, prompt_tokens=100)
+    billed = Judged(Trial("hpb", "0", None), found, (), (), searches={"only": Cost(900, 60)})
+    assert race.tokens([Priced.of_trial(billed, Tariff("tokens"))]) == 960
 
 
 @given(st.lists(st.integers(1, 300), min_size=2, max_size=200))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
@@ -39,7 +40,7 @@ class Reliability:
         return {
             "passing": len(self.right),
             "right": sum(self.right),
-            "auc": self._auc(),
+            "auc": self._auc,
             "sure": {"passing": len(sure), "right": sum(self.right[i] for i in sure)}
             if confidence.passing
             else None,
@@ -54,7 +55,7 @@ class Reliability:
             f"On {count(len(self.right), 'test problem')} the recipe's program passed the examples, and on "
             f"{sum(self.right)} of those ({fmean(self.right):.0%}) it was right."
         )
-        if auc := self._auc():
+        if auc := self._auc:
             sure = self._between(SURE, 1)
             said += (
                 f" Its confidence tells them apart with an AUC of {auc['value']:.2f} (95% interval "
@@ -92,6 +93,7 @@ class Reliability:
     def _between(self, low: float, high: float) -> list[int]:
         return [place for place, chance in enumerate(self.chances) if low <= chance < high]
 
+    @cached_property
     def _auc(self) -> dict[str, float] | None:
         """With a percentile bootstrap's interval, which draws right and wrong programs apart."""
         chances, right = np.array(self.chances), np.array(self.right, dtype=bool)

@@ -100,8 +100,8 @@ def levelled(recipes: Sequence[Recipe], race: Standings, mean_cost: float | None
     return level
 
 
-def tokens(scores: Iterable[Score]) -> int:
-    return sum(score.forward_passes + score.prompt_tokens for score in scores)
+def tokens(scores: Iterable[Priced]) -> int:
+    return sum(score.tokens for score in scores)
 
 
 def solved(scores: Iterable[Score]) -> set[str]:

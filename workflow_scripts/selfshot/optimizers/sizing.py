@@ -16,10 +16,12 @@ DEEPEST = 4  # times the mean quota
 @dataclass(frozen=True)
 class Priced(Score):
     cost: float = 0  # by the user's tariff
+    tokens: int = 0  # read and written, with a server's prompt once for each call
 
     @classmethod
     def of_trial(cls, trial: Judged, tariff: Tariff) -> "Priced":
-        return cls(**vars(trial.score), cost=tariff.cost(Cost.total(trial.searches.values())))
+        spent = Cost.total(trial.searches.values())
+        return cls(**vars(trial.score), cost=tariff.cost(spent), tokens=round(spent.tokens))
 
 
 class Spending:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -9,8 +10,9 @@ from typing import Any, cast
 import msgspec
 
 from selfshot.errors import SelfshotError
-from selfshot.files import FORMAT_VERSION, read_text, require_version, write_json
+from selfshot.files import FORMAT_VERSION, digest, read_text, require_version, write_json
 from selfshot.models.backend import Backend
+from selfshot.problems import Problem, identity
 from selfshot.solvers.confidence import Confidence
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.nearest import Nearest, NearestSearch
@@ -26,6 +28,11 @@ BUILT_IN: dict[str, type] = {
     **{"decode": Decode, "search": Searcher, "repair": Repair, "thought": ThoughtSearch},
     **{"nearest": Nearest, "nearest search": NearestSearch},
 }
+
+
+def fingerprints(problems: Iterable[Problem]) -> dict[str, str]:
+    """The value for `Origin.training`."""
+    return {identity(problem): digest(problem.statement) for problem in problems}
 
 
 @dataclass(frozen=True)

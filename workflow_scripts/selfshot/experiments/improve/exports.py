@@ -6,14 +6,14 @@ from pathlib import Path
 
 from selfshot.analysis.exports import write_lines
 from selfshot.experiments.improve.record import Improvement
-from selfshot.files import digest, write_json
+from selfshot.files import write_json
 from selfshot.models.backend import Backend
 from selfshot.optimizers import verified
-from selfshot.problems import ProblemSettings, identity
+from selfshot.problems import ProblemSettings
 from selfshot.problems.public import is_public
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.deployed import Deployed
-from selfshot.solvers.recipe_file import Origin, write_recipe
+from selfshot.solvers.recipe_file import Origin, fingerprints, write_recipe
 
 
 def export(run: Improvement, gains: Collection[str], origin: Origin, backend: Backend, folder: Path) -> None:
@@ -24,8 +24,8 @@ def export(run: Improvement, gains: Collection[str], origin: Origin, backend: Ba
         [replace(run.problems[n], task_id=n.partition("/")[2]) for n in names]
         for names in ((*raced, *run.found.problems), run.calibrated.problems)
     )
-    training, fitted = ({identity(p): digest(p.statement) for p in each} for each in (own, rated))
-    seen = origin.training | training | fitted
+    training = fingerprints(own)
+    seen = origin.training | training | fingerprints(rated)
     write_recipe(folder / "recipe.json", run.chosen, replace(origin, training=seen))
     deployed = Deployed.of(
         prompted.name, sent.template, backend, sent.decoding, own, run.problems[run.task_ids[0]]

@@ -11,11 +11,10 @@ import yaml
 from selfshot.analysis.exports import write_lines
 from selfshot.evaluation.record import by_recipe
 from selfshot.experiments.learn.record import SEARCH, Learned
-from selfshot.files import digest, write_text, writing
+from selfshot.files import write_text, writing
 from selfshot.optimizers import verified
 from selfshot.optimizers.tune.settings import Tuning
-from selfshot.problems import identity
-from selfshot.solvers.recipe_file import Origin, write_recipe
+from selfshot.solvers.recipe_file import Origin, fingerprints, write_recipe
 
 ABSENT = {
     "model": "Nothing was trained: ../summary.txt says how to train on ../training.jsonl.\n",
@@ -29,13 +28,7 @@ def export_files(run: Learned, findings: Sequence[str], weights: Path | None, fo
     # A relative folder would be looked for beside the recipe, where "./model" is the trained one.
     is_folder = not base.base_url and Path(base.model).is_dir()
     model = str(Path(base.model).absolute()) if is_folder else base.model
-    origin = Origin(
-        model,
-        base.revision,
-        bool(base.base_url),
-        {identity(p): digest(p.statement) for p in own},
-        base.account,
-    )
+    origin = Origin(model, base.revision, bool(base.base_url), fingerprints(own), base.account)
     if run.history.is_gain:
         origin = replace(origin, model="./model", revision=None)
     write_recipe(folder / "recipe.json", run.calibrated.of(run.recipes[0]), origin)
