@@ -12,7 +12,7 @@ run: .venv/installed
 	$(BIN)/snakemake --resources gpu=8 --cores all $(ARGS)
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --max-worker-restart 0 $(ARGS)
 
 quick:
 	$(MAKE) test ARGS="-m 'not real_model and not slow' $(ARGS)"

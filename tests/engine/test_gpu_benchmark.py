@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -35,10 +36,12 @@ def test_random_weights_give_samples_that_end_and_a_row_for_each_peer(gpu, monke
 def test_the_busy_share_is_read_from_the_driver_while_the_timed_part_runs(gpu, tmp_path, monkeypatch):
     install_driver(tmp_path, monkeypatch, free={"a": 0})
     monkeypatch.setattr(gpu, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(gpu.devices, "_query", query := Mock(wraps=gpu.devices._query))
 
     def work(is_timed):
-        began = time.monotonic()
-        time.sleep(0.5)
+        began, before = time.monotonic(), query.call_count
+        while query.call_count < before + 2:  # so the first has been read
+            time.sleep(0.01)
         return gpu.Timed("", 1, began, time.monotonic() if is_timed else began)
 
     assert [gpu.watched("GPU-a", work, is_timed)[1] for is_timed in (True, False)] == ["85%", "-"]

@@ -13,6 +13,7 @@ from selfshot.models.tariff import Tariff
 from selfshot.optimizers import race
 from selfshot.optimizers.prompts import FoundPrompts, Prompt
 from selfshot.optimizers.sizing import Priced
+from selfshot.problems import Task
 from selfshot.solvers.built_in import built_in_recipes
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Style
@@ -117,6 +118,18 @@ def served_race(**costs):
     given = {name.replace("_", " "): value for name, value in costs.items()}
     rows = {r.name: given.get(r.name, (0, 100 if r.name == "greedy" else 300)) for r in recipes}
     return recipes, {n: scores("1" * won + "0" * (40 - won), costs=[c] * 40) for n, (won, c) in rows.items()}
+
+
+def test_the_pilot_is_smaller_where_each_branch_pays_for_the_prompt():
+    recipes, _ = served_race()
+    tasks = [Task(str(n), "function", "x" * 900, "dedent", "x" * 900) for n in range(50)]
+
+    def problems(unit, recipes):
+        return len(race.Race(200_000, 300, 800, Tariff(unit)).pilot(recipes, tasks)) // len(recipes)
+
+    sampling = [each for each in recipes if each.name in ("search", "sampling at 0.7")]
+    assert problems("tokens", sampling) == problems("passes", sampling)
+    assert 0 < problems("tokens", recipes) <= problems("passes", recipes) / 2
 
 
 def test_a_lead_that_was_bought_does_not_win():

@@ -230,6 +230,7 @@ def test_a_module_named_like_a_test_gives_a_problem_whose_examples_have_time_for
 
 def test_examples_take_the_package_and_its_names_for_granted(tmp_path):
     doctests = "    >>> stats.one()\n    1\n    >>> one() + TWO\n    3\n    >>> one() + THREE\n    4\n"
+    doctests += "    >>> from . import TWO as two\n    >>> one() + two + len(__name__)\n    16\n"
     files = {
         "stats/__init__.py": "from .numbers import one\nTWO = 2\n",
         "stats/numbers.py": f'def one():\n    """\n{doctests}    """\n    return 1\n',
@@ -237,7 +238,11 @@ def test_examples_take_the_package_and_its_names_for_granted(tmp_path):
     }
     run_import(write(tmp_path / "repository", files), "--out", tmp_path / "out")
     (problem,) = load_problems(ProblemSettings(str(tmp_path / "out")))
-    assert [each.text for each in problem.examples] == ["assert stats.one() == 1", "assert one() + TWO == 3"]
+    assert [each.text.partition("assert ")[2] for each in problem.examples] == [
+        "stats.one() == 1",
+        "one() + TWO == 3",
+        "one() + two + len(__name__) == 16",
+    ]
 
 
 def test_a_problem_has_the_tests_that_reuse_its_result_or_change_their_ids(tmp_path, verdict):

@@ -65,7 +65,8 @@ def test_a_workers_fault_stops_the_others_which_save_their_work(tmp_path, fault,
     def endless():
         try:
             (tmp_path / "begun").touch()
-            time.sleep(60)
+            while True:
+                time.sleep(0.05)
         finally:
             (tmp_path / "saved").touch()
 

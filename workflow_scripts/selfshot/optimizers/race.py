@@ -22,6 +22,8 @@ from selfshot.solvers.search import Searcher
 
 PILOT_SHARE = 1 / 3  # of the budget
 MARGIN = 1.5  # standard errors by which a recipe is clearly behind: three problems to none, or five to one
+PROMPTS = 3  # that a recipe reads for a problem, about
+BRANCH = 12  # tokens that HPB takes from one call to a server, about
 PLAIN_PROMPT = 200  # characters that are too few to count
 
 Standings = Mapping[str, Sequence[Priced]]  # by recipe, the baseline first, then by preference
@@ -57,8 +59,9 @@ class Race:
         return Learned([entrant.of(recipes) for entrant in self.choose(recipes, judged)])
 
     def pilot(self, recipes: Sequence[Recipe], tasks: Sequence[Task]) -> list[Assignment]:
-        """Nothing is known yet: a recipe is taken to read a prompt three times, at 3 characters a token."""
-        reading = fmean(len(task.statement) for task in tasks) + fmean(map(_prompt_length, recipes))
+        """Nothing is known yet, so the cost is reckoned, at 3 characters a token."""
+        statement = fmean(len(task.statement) for task in tasks)
+        reading = fmean((statement + _prompt_length(each)) * (self._prompts(each) / 3) for each in recipes)
         cost, worst = (len(recipes) * (reading + written) for written in (self.mean_quota, self.most_written))
         if cost > self.budget:
             raise SelfshotError(
@@ -67,6 +70,13 @@ class Race:
             )
         size = max(1, int(min(PILOT_SHARE * self.budget / cost, self.budget / worst)))
         return [(recipe, task) for task in tasks[:size] for recipe in recipes]
+
+    def _prompts(self, recipe: Recipe) -> float:
+        """How often it reads a problem's prompt. A server is sent it for each branch of HPB."""
+        branches = isinstance(recipe.solver, Searcher) and recipe.solver.decoding.method == "hpb"
+        return (
+            max(PROMPTS, self.mean_quota / BRANCH) if branches and self.tariff.unit != "passes" else PROMPTS
+        )
 
     def final(
         self, recipes: Sequence[Recipe], tasks: Sequence[Task], pilot: Iterable[Judged]

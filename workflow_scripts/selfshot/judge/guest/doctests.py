@@ -40,7 +40,10 @@ class Session:
 
     def __init__(self, modules: dict[str, str]) -> None:
         program = sys.modules["solution"]
-        self.names = dict(sys._getframe(1).f_globals)  # in a repository, more than the module's own
+        self.names = {
+            **sys._getframe(1).f_globals,
+            **vars(program),
+        }  # a repository's script has its package's
         self._own_names = ["solution", "__main__"]
         self._loop: Any = None
         for module, name in modules.items():

@@ -252,11 +252,14 @@ def _launched(folder: Path) -> NoReturn:
     logging.getLogger("selfshot").setLevel(logging.INFO)
     try:
         _held = _train(next(read_records(folder.with_name(JOB), "training", Job)), folder)
-    except BaseException as failure:
-        if isinstance(failure, SelfshotError):
+    except SelfshotError as failure:
+        try:
             write_text(folder.with_name(FAULT), str(failure))
-        else:
-            log.exception("The training stopped:")
+        except SelfshotError:  # the disk is full
+            log.error("%s", failure)
+        os._exit(1)
+    except BaseException:
+        log.exception("The training stopped:")
         os._exit(1)
     os._exit(0)
 
