@@ -73,10 +73,9 @@ class Race:
 
     def _prompts(self, recipe: Recipe) -> float:
         """How often it reads a problem's prompt. A server is sent it for each branch of HPB."""
-        branches = isinstance(recipe.solver, Searcher) and recipe.solver.decoding.method == "hpb"
-        return (
-            max(PROMPTS, self.mean_quota / BRANCH) if branches and self.tariff.unit != "passes" else PROMPTS
-        )
+        is_hpb = isinstance(recipe.solver, Searcher) and recipe.solver.decoding.method == "hpb"
+        is_served = self.tariff.unit != "passes"
+        return max(PROMPTS, self.mean_quota / BRANCH) if is_hpb and is_served else PROMPTS
 
     def final(
         self, recipes: Sequence[Recipe], tasks: Sequence[Task], pilot: Iterable[Judged]

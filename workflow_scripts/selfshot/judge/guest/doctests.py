@@ -40,10 +40,8 @@ class Session:
 
     def __init__(self, modules: dict[str, str]) -> None:
         program = sys.modules["solution"]
-        self.names = {
-            **sys._getframe(1).f_globals,
-            **vars(program),
-        }  # a repository's script has its package's
+        # In a repository, the calling script also has the names of the program's package.
+        self.names = {**sys._getframe(1).f_globals, **vars(program)}
         self._own_names = ["solution", "__main__"]
         self._loop: Any = None
         for module, name in modules.items():
