@@ -273,7 +273,4 @@ def test_nothing_of_a_task_stays(local, monkeypatch):
     with Session(local, Judge(JudgeSettings())) as session:
         (objects, *others), (later, *later_others) = held(range(200)), held(range(200, 1200))
         verdicts = session.judge._cache._query("SELECT count(*) FROM verdicts").fetchone()
-    assert all(
-        now <= before for now, before in zip(later_others, others, strict=True)
-    )  # other tests' may end
-    assert verdicts == (20,) and later - objects < 200
+    assert (later_others, verdicts) == (others, (20,)) and later - objects < 200

@@ -45,8 +45,8 @@ def test_the_budget_bounds_retries_and_follows_a_limit_among_the_options(server,
 def test_a_slow_server_is_waited_for_as_long_as_set_and_is_charged(server, model, tmp_path):
     over = threading.Event()
     server.respond = lambda body: over.wait(20) and answer(body)
-    with pytest.raises(SelfshotError, match=r"in 0.5 seconds: raise `request_timeout`"):
-        model(request_timeout=0.5, token_budget=9999).generate([chat()])
+    with pytest.raises(SelfshotError, match=r"in 0.2 seconds: raise `request_timeout`"):
+        model(request_timeout=0.2, token_budget=9999).generate([chat()])
     over.set()
     assert spent(tmp_path) == 2 * MOST
 
