@@ -33,7 +33,7 @@ MAX_TOKENS = 256
 CLIENTS = Path(__file__).absolute().parent / "beside_dspy"
 SLOTS = 32
 TRAINING_STEPS = ["dspy-adapters", "dspy-optimise", "selfshot-prompts", "selfshot-race"]
-OWN_STEPS = ["selfshot-prompt", *LADDER]
+OWN_STEPS = ["selfshot-prompt", *LADDER, "selfshot-pruned"]
 STEPS = [*TRAINING_STEPS, "dspy-choosing", *OWN_STEPS, "tables"]
 NEEDS = {
     "selfshot-prompt": ["selfshot-prompts"],
@@ -93,6 +93,7 @@ def selfshot_command(step: str, server: meter.Server, arguments: argparse.Namesp
         "selfshot-prompt": testing | {"recipe": str(out / "selfshot-prompts" / RESULTS / "recipe.json")},
         "selfshot-few": testing | {"recipe": str(out / "few.json")},
         "selfshot-many": testing | {"recipe": str(out / "many.json")},
+        "selfshot-pruned": testing | {"recipe": str(out / "pruned.json"), "server": "llamacpp"},
     }[step]
     shared = {
         "model": DEFAULT_MODEL,  # llama-server answers to any name
@@ -145,8 +146,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--budget", type=int, default=60_000, help="tokens on training problems")
     parser.add_argument("--samples", type=int, default=11, help="BestOfN's largest N")
     parser.add_argument("--cost", type=int, default=1000, help="the race's `mean_cost`, in tokens")
-    parser.add_argument("--few", type=int, default=150, help="the quota of `search` in selfshot-few")
-    parser.add_argument("--many", type=int, default=1000, help="and in selfshot-many")
+    parser.add_argument("--few", type=int, default=150, help="the quota of selfshot-few and selfshot-pruned")
+    parser.add_argument("--many", type=int, default=1000, help="and of selfshot-many")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.steps) - set(STEPS):
         parser.error(f"{min(unknown)} is no step: choose from {', '.join(STEPS)}.")
@@ -173,10 +174,14 @@ def prepare(arguments: argparse.Namespace) -> None:
     divide(arguments.problems, arguments.out)
     greedy = Decode(Style().template(), api.Decoding("greedy", max_tokens=MAX_TOKENS))
     write_recipe(arguments.out / "greedy.json", Recipe("greedy", greedy), None)
-    for name in "few", "many":
-        limits = api.Decoding(quota=settings[name], max_tokens=MAX_TOKENS)
-        search, *_ = built_in_recipes(greedy.template, Capabilities(logprobs=False, remote=True), limits)
-        write_recipe(arguments.out / f"{name}.json", search, None)
+    for file, name, quota in [
+        ("few.json", "search", arguments.few),
+        ("many.json", "search", arguments.many),
+        ("pruned.json", "pruned HPB", arguments.few),
+    ]:
+        limits = api.Decoding(quota=quota, max_tokens=MAX_TOKENS)
+        recipes = built_in_recipes(greedy.template, Capabilities(logprobs=True, remote=True), limits)
+        write_recipe(arguments.out / file, next(each for each in recipes if each.name == name), None)
     record.write_text(json.dumps(settings))
 
 

@@ -30,12 +30,13 @@ from selfshot.errors import SelfshotError
 from selfshot.models.local import devices
 from selfshot.models.local.card import describe
 from selfshot.models.local.identity import resolve
+from selfshot.models.local.loads import LOADS
 from selfshot.models.local.queries import Prefix, Top
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.requests import DEFAULT_HEADER, Decoding, Request
 from selfshot.models.settings import ModelSettings
 from selfshot.problems import ProblemSettings, load_problems
-from selfshot.search.local_model import LOADS, STORED_CHILDREN, LocalModel
+from selfshot.search.local_model import STORED_CHILDREN, LocalModel
 from selfshot.workflow.machine import Allowance
 from selfshot.workflow.process import collect_seldom
 from selfshot.workflow.run import Running
@@ -225,8 +226,8 @@ def emptiest_card():
     import torch
 
     index = int(devices.claim("cuda").removeprefix("cuda:"))
-    listed, card = os.environ.get("CUDA_VISIBLE_DEVICES"), torch.cuda.get_device_properties(index)
-    return listed.split(",")[index].strip() if listed else str(index), f"GPU-{card.uuid}", card.name
+    card = torch.cuda.get_device_properties(index)
+    return devices.visible_name(index), f"GPU-{card.uuid}", card.name
 
 
 def watched(card, *work):

@@ -3,6 +3,7 @@ import select
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -102,6 +103,37 @@ def claim(tmp_path, monkeypatch):
 
     yield claim
     devices._held.clear()
+
+
+def test_several_cards_are_leased_all_at_once_and_by_the_names_that_children_know(
+    start, claim, tmp_path, monkeypatch
+):
+    install_driver(tmp_path, monkeypatch, free=dict.fromkeys("abc", 81000), visible="GPU-c, GPU-a,GPU-b")
+    first, second = start("c"), start("a")
+    assert [card(first), card(second)] == ["c", "a"]
+    monkeypatch.setitem(sys.modules, "torch", fake_torch(dict.fromkeys("cab", 9.0)))
+    others = []
+
+    def meanwhile(_):
+        if not others:
+            others.append(start("b"))
+            assert card(others[0]) == "b"  # the one free card was not kept
+            for job in others[0], second:
+                job.kill()
+                job.wait()
+
+    monkeypatch.setattr(devices, "time", SimpleNamespace(sleep=meanwhile))
+    assert devices.claim_for_children(2, 0) == "GPU-a,GPU-b" and others
+    assert not select.select([start("a", "b").stdout], [], [], 1.5)[0]
+    with pytest.raises(SelfshotError, match="needs 4 GPUs, and torch can use 3"):
+        devices.claim_for_children(4, 0)
+
+
+def test_a_card_is_not_taken_while_its_last_job_is_still_freeing_it(claim, monkeypatch):
+    readings = [2000, 42000, 62000, 81000, 81000]
+    monkeypatch.setattr(devices, "_memory", lambda _: {0: (readings.pop(0), 81559)})
+    monkeypatch.setattr(devices, "POLL_SECONDS", 0)
+    assert claim([9.0], "580.65") == "cuda:0" and not readings
 
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver"

@@ -63,6 +63,20 @@ def test_running_out_of_memory_halves_the_batch(new_model, oracle, monkeypatch, 
     assert "batch size of 2." in caplog.text
 
 
+def test_after_running_out_of_memory_batches_are_planned_at_the_smaller_size(new_model, monkeypatch):
+    local, asked = new_model(batch_size=16), []
+    start, engine = Engine.start, local.engine()
+
+    def halving(engine, queries, **options):
+        asked.append(len(queries))
+        engine.batch_size = 4
+        return start(engine, queries, **options)
+
+    monkeypatch.setattr(Engine, "start", halving)
+    local.generate([request("#" * n + CONTEXT, quota=50) for n in range(12)])
+    assert max(asked[1:]) == engine.batch_size
+
+
 def test_gptj_6b_at_the_papers_quota_fits_a_24_gb_card():
     config = transformers.GPTJConfig()
     with torch.device("meta"):

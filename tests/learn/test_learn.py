@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,7 @@ from selfshot.experiments.learn import stages
 from selfshot.experiments.learn.check import check
 from selfshot.experiments.learn.record import History
 from selfshot.experiments.learn.stages import LearnPlan
+from selfshot.models.local.engine import Engine
 from selfshot.optimizers.tune import training
 from selfshot.solvers.recipe_file import read_recipe
 from selfshot.workflow.run import Run
@@ -125,6 +127,17 @@ def test_a_round_that_gains_is_delivered_and_later_ones_search_the_unsolved(
 def test_check_tells_the_time_and_memory_of_training(tmp_path, server, tiny_model):
     *_, last = check(LearnPlan(Run(settings(tmp_path, server, weights=str(tiny_model)))))
     assert last.startswith("Training: ") and " MB" in last and " minutes" in last
+
+
+def test_check_frees_the_searching_model_before_it_trains(tmp_path, server, tiny_model, monkeypatch):
+    engines, held = [], []
+    load, trainer = Engine.__init__, training._Trainer
+    monkeypatch.setattr(
+        Engine, "__init__", lambda *given: engines.append(weakref.ref(given[0])) or load(*given)
+    )
+    monkeypatch.setattr(training, "_Trainer", lambda job: held.extend(e() for e in engines) or trainer(job))
+    list(check(LearnPlan(Run(settings(tmp_path, server, model=str(tiny_model), base_url=None)))))
+    assert held == [None]
 
 
 def test_raising_the_rounds_keeps_the_earlier_ones(tmp_path, server, tiny_model):

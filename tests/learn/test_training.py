@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import pytest
 import torch
 import transformers
+from accelerate.commands.launch import launch_command_parser
 from safetensors.torch import load_file
 
 from selfshot.errors import SelfshotError
@@ -15,6 +17,7 @@ from selfshot.files import write_records
 from selfshot.models.local.card import describe
 from selfshot.models.local.identity import folder_of, resolve
 from selfshot.models.local.loading import load_weights
+from selfshot.models.local.loads import LOADS
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.settings import ModelSettings
 from selfshot.optimizers.tune import settings as tuning_settings
@@ -168,6 +171,26 @@ def test_a_missing_launch_file_or_gpu_gets_a_sentence(tiny_model, tmp_path, monk
     Tuning(tune_gpus=2).require_means(on_gpus := replace(local(tiny_model), device="cuda"))
     with pytest.raises(SelfshotError, match="`tune_gpus` is 3, and this machine has 2"):
         Tuning(tune_gpus=3).require_means(on_gpus)
+
+
+def test_training_on_several_gpus_starts_on_the_cards_that_it_leased(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(training.devices, "claim_for_children", lambda count, _: ",".join("537"[:count]))
+    monkeypatch.setattr(subprocess, "Popen", popen := MagicMock())
+    popen.return_value.__enter__.return_value.returncode = 0
+    monkeypatch.setattr(tuning_settings, "visible_count", lambda: 8)
+    on_cpu = job(tiny_model, tune_gpus=2)
+    training.train(replace(on_cpu, model=replace(on_cpu.model, device="cuda")), tmp_path / "weights")
+    options = launch_command_parser().parse_args(popen.call_args.args[0][4:])
+    assert (options.multi_gpu, options.num_processes, options.gpu_ids) == (True, 2, "5,3")
+
+
+def test_training_reads_the_weights_straight_to_its_device_and_counts_the_time(tiny_model, monkeypatch):
+    monkeypatch.setattr(training.devices, "claim", lambda *_: "meta")
+    monkeypatch.setattr(torch.optim, "AdamW", lambda weights, **_: torch.optim.SGD(weights))
+    loads = len(LOADS)
+    trainer = training._Trainer(job(tiny_model))
+    assert {weight.device.type for weight in trainer.model.parameters()} == {"meta"}
+    assert len(LOADS) == loads + 1
 
 
 @pytest.mark.real_model

@@ -13,8 +13,8 @@ from engine.cards import fake_torch, install_driver
 from selfshot.cli.init import EXAMPLES
 from selfshot.errors import SelfshotError
 from selfshot.models.local import devices
+from selfshot.models.local.loads import LOADS
 from selfshot.models.requests import Decoding
-from selfshot.search.local_model import LOADS
 from selfshot.solvers.decode import Decode
 from selfshot.solvers.prompts import Style
 from selfshot.solvers.recipe import Recipe

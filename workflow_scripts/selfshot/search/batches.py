@@ -112,6 +112,7 @@ class Batches(Scheduler[Search]):
             elif explorer.overlaps and not before:
                 batch = _first_half(batch, few) or (self._with_guesses(batch) if is_all else batch)
             self._running = self._start(explorer, batch, beside=bool(before))
+            self._size = explorer.batch_size  # halved, if it ran out of memory
             self._crowded = self._running.is_cut or bool(before and before.is_cut)
             self._bold = is_all and rows + (_rows(before.batch) if before else 0) < self._size // 2
         if not explorer.overlaps:

@@ -4,12 +4,12 @@ import functools
 import gc
 import importlib
 import sys
-import time
 from typing import TYPE_CHECKING
 
 from selfshot.models.backend import Capabilities
 from selfshot.models.local.card import CARD_VERSION, ModelCard, describe, renewed
 from selfshot.models.local.identity import fetch, resolve
+from selfshot.models.local.loads import LOADS, timed_load
 from selfshot.models.local.memory import LEAST_BATCH
 from selfshot.models.local.vocabulary import Vocabulary
 from selfshot.models.settings import ModelSettings
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from selfshot.models.local.engine import Engine
 
 STORED_CHILDREN = 16
-LOADS: list[float] = []  # the seconds that this process took to load each model
 
 
 class LocalModel(TreeModel):
@@ -48,13 +47,12 @@ class LocalModel(TreeModel):
 
     def engine(self) -> "Engine":
         if self._engine is None:
-            started = time.perf_counter()
-            _import_engine()
-            from selfshot.models.local.engine import Engine
+            with timed_load():
+                _import_engine()
+                from selfshot.models.local.engine import Engine
 
-            self._engine = Engine(resolve(self.settings))  # a folder may have changed meanwhile
-            LOADS.append(seconds := time.perf_counter() - started)
-            self.stats.seconds -= seconds
+                self._engine = Engine(resolve(self.settings))  # a folder may have changed meanwhile
+            self.stats.seconds -= LOADS[-1]
         return self._engine
 
     def scheduler(self) -> Batches:

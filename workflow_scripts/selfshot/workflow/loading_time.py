@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from selfshot.search.local_model import LOADS
+from selfshot.models.local.loads import LOADS
 
 _NOTE = re.compile(rb"^Loading the model took ([\d.]+) of ([\d.]+) seconds\.\n\Z", re.MULTILINE)
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from selfshot.errors import SelfshotError
 from selfshot.models.local import devices
-from selfshot.search.local_model import LOADS
+from selfshot.models.local.loads import LOADS
 from selfshot.workflow.process import GRACE_SECONDS, die_with, on_first_signal
 
 log = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ from selfshot.experiments.preflight import Screening
 from selfshot.files import atomic
 from selfshot.models.backend import Backend
 from selfshot.models.local import devices, identity
+from selfshot.models.local.loads import timed_load
 from selfshot.models.settings import ModelSettings
 from selfshot.optimizers.ranker import optimizer
 from selfshot.optimizers.ranker.thoughts import Brainstorm, Question
@@ -171,7 +172,8 @@ def rank(data: list[Brainstorm], trained: Path, device: str) -> Ranks:
         return {}
     from selfshot.solvers.thoughts.ranker import Ranker
 
-    ranker = Ranker.load(trained / RANKER).to(devices.claim(device))
+    with timed_load():
+        ranker = Ranker.load(trained / RANKER).to(devices.claim(device))
     return {b.task.task_id: ranker.score(b.pairs) for b in data if b.task.split != "train"}
 
 

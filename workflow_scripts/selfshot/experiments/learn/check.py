@@ -38,6 +38,7 @@ def check(plan: LearnPlan) -> Iterator[str]:
     readings = passes / greedy if can.remote else READINGS * sum(n for n, _ in searches)
     case = " for the server's search" if can.remote and plan.weights else " for searching"
     yield from probe.estimate(plan.last, {case: Work(passes, readings * prompt, passes / greedy)})
+    del probe  # whose model's cache takes the memory that training needs
     if plan.weights:
         yield _training(plan, plan.weights, len(training), round(prompt), round(greedy))
     else:

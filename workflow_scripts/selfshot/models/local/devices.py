@@ -29,7 +29,7 @@ EMPTY = 0.9  # the free share of a card that only the driver and a display use
 # torch's builds, oldest first: the least driver of each, and the compute capabilities that it has code for.
 BUILDS = {"cu126": (525, 5.0, 9.0), "cu129": (525, 7.5, 12.1), "cu130": (580, 7.5, 12.1)}
 
-_held: list[tuple[int, BaseFileLock]] = []  # this process's card, once it has one
+_held: list[tuple[int, BaseFileLock]] = []  # this process's cards, once it has any
 _teams: list["_Team"] = []  # this process's, if it is one of several workers
 
 
@@ -43,7 +43,7 @@ class _Team:
     def claim(self, need_mb: float) -> int:
         with self._card.get_lock():
             if self._card[0] < 0:
-                _held.append(_lease(self.workers * need_mb))
+                _held.extend(_lease(self.workers * need_mb))
                 self._card[:] = [index := _held[0][0], _memory(_usable_cards())[index][0]]
             return int(self._card[0])
 
@@ -101,8 +101,20 @@ def claim(device: str, tensors_mb: float = 0) -> str:
     if _teams:
         return f"cuda:{_teams[0].claim(tensors_mb + LEAST_FREE_MB)}"
     if not _held:
-        _held.append(_lease(tensors_mb + LEAST_FREE_MB))
+        _held.extend(_lease(tensors_mb + LEAST_FREE_MB))
     return f"cuda:{_held[0][0]}"
+
+
+def claim_for_children(count: int, tensors_mb: float) -> str:
+    """Lease a card for each process that this one will start, and return their CUDA_VISIBLE_DEVICES."""
+    _held.extend(leased := _lease(tensors_mb + LEAST_FREE_MB, count))
+    return ",".join(visible_name(index) for index, _ in leased)
+
+
+def visible_name(index: int) -> str:
+    """What CUDA_VISIBLE_DEVICES calls the card that has this index in torch."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[index].strip() if listed else str(index)
 
 
 @contextmanager
@@ -134,16 +146,23 @@ def can_share() -> bool:
     return bool(usual) and all(usual) and not _held
 
 
-def _lease(need_mb: float) -> tuple[int, BaseFileLock]:
-    """Take the emptiest card with room, if half free. Share a fuller one only if no job will free any."""
+def _lease(need_mb: float, count: int = 1) -> list[tuple[int, BaseFileLock]]:
+    """Take the emptiest cards with room, if half free. Share a fuller one only if no job will free any.
+
+    It takes all or none, since two jobs that each held some would wait for each other.
+    """
     cards = _usable_cards()
+    if count > len(cards):
+        raise SelfshotError(f"The job needs {count} GPUs, and torch can use {len(cards)}: lower `tune_gpus`.")
     folder = Path(tempfile.gettempdir(), f"selfshot-gpus-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     # CUDA numbers the cards from 0 in every job, so locks go by UUID.
     locks = {index: FileLock(folder / f"{card}.lock", thread_local=False) for index, card in cards.items()}
     said, may_share = False, False
+    memory: dict[int, tuple[int, int]] = {}
     while True:
-        memory, leased = _memory(cards), False
+        before, memory, leased = memory, _memory(cards), False
+        taken: list[tuple[int, BaseFileLock]] = []
         for index in sorted(cards, key=lambda index: -memory[index][0]):
             try:
                 locks[index].acquire(blocking=False)
@@ -153,9 +172,17 @@ def _lease(need_mb: float) -> tuple[int, BaseFileLock]:
             free, total = memory[index]
             # The need is an estimate, so the largest card may try when it is empty.
             has_room = free >= min(need_mb, EMPTY * max(size for _, size in memory.values())) or not total
-            if has_room and (free >= total / 2 or (may_share and not leased)):
-                return index, locks[index]
-            locks[index].release()
+            # A job's workers end one by one, and what is free decides the next job's batches.
+            is_emptying = index in before and free > before[index][0]
+            if has_room and not is_emptying and (free >= total / 2 or (may_share and not leased)):
+                taken.append((index, locks[index]))
+                if len(taken) == count:
+                    return taken
+            else:
+                leased |= is_emptying
+                locks[index].release()
+        for _, lock in taken:
+            lock.release()
         may_share = not leased  # not at once: a job's memory is freed a moment after its lock
         if not said:
             log.info("Other jobs hold or have filled all %d GPUs; waiting for one.", len(cards))

@@ -18,6 +18,7 @@ from torch.nn.functional import cross_entropy
 
 from selfshot.errors import SelfshotError
 from selfshot.files import FORMAT_VERSION, digest
+from selfshot.models.local.loads import timed_load
 from selfshot.optimizers.ranker.thoughts import Brainstorm, auc, kept_pass_at_k
 from selfshot.solvers.thoughts.card import Epoch, RankerSettings, chosen_epoch, saving
 from selfshot.solvers.thoughts.ranker import Pair, Ranker, passes
@@ -70,8 +71,9 @@ class _Trainer:
     ) -> None:
         self.settings, self.validation = settings, validation
         self._seed("head")
-        self.ranker = Ranker.pretrained(settings.ranker, settings.ranker_revision, settings.ranker_max_tokens)
-        self.ranker.to(device)
+        encoder = settings.ranker, settings.ranker_revision, settings.ranker_max_tokens
+        with timed_load():
+            self.ranker = Ranker.pretrained(*encoder).to(device)
         self.optimizer = torch.optim.AdamW(
             self.ranker.parameters(), settings.ranker_learning_rate, fused=True
         )

@@ -1,5 +1,6 @@
 """Train a model on lessons, under accelerate. `accelerate launch` runs this module in each process."""
 
+import gc
 import logging
 import math
 import os
@@ -23,6 +24,7 @@ from selfshot.files import atomic, read_records, read_text, write_records, write
 from selfshot.models.local import devices
 from selfshot.models.local.identity import fetch
 from selfshot.models.local.loading import load_weights
+from selfshot.models.local.loads import timed_load
 from selfshot.models.local.memory import weights_mb
 from selfshot.models.settings import ModelSettings
 from selfshot.optimizers.tune.lessons import Lesson, packed
@@ -60,9 +62,11 @@ def train(job: Job, folder: Path) -> None:
         folder.with_name(JOB), "training", [replace(job, model=replace(job.model, request_headers=None))]
     )
     (fault := folder.with_name(FAULT)).unlink(missing_ok=True)
-    options = ["--multi_gpu", f"--num_processes={processes}", "--main_process_port=0"]
     if job.tuning.accelerate_config:
         options = ["--config_file", str(Path(job.tuning.accelerate_config).expanduser())]
+    else:
+        cards = devices.claim_for_children(processes, weights_mb(job.model) or 0)
+        options = f"--multi_gpu --num_processes={processes} --gpu_ids={cards} --main_process_port=0".split()
     command = [
         sys.executable,
         "-P",
@@ -89,6 +93,7 @@ def train(job: Job, folder: Path) -> None:
 def seconds_per_token(job: Job, threads: int) -> float:
     """Measured on the job's lessons, once the first has warmed the device up."""
     torch.set_num_threads(threads)
+    gc.collect()  # an engine that has been let go fills its card until then
     with _enough_memory(job):
         trainer = _Trainer(job)
         trainer.step(job.lessons[:1], 0)
@@ -145,12 +150,13 @@ class _Trainer:
         )
         if accelerator.distributed_type.value in ("FSDP", "DEEPSPEED", "MEGATRON_LM"):
             raise SelfshotError("Training cannot split a model over GPUs: set `distributed_type: MULTI_GPU`.")
-        is_alone = accelerator.num_processes == 1
-        self._device = (
-            devices.claim(settings.device, weights_mb(settings) or 0) if is_alone else accelerator.device
-        )
-        is_lora = tuning.tuning == "lora"
-        model = load_weights(settings if is_lora else replace(settings, dtype="float32"))
+        is_alone, is_lora = accelerator.num_processes == 1, tuning.tuning == "lora"
+        with timed_load():
+            self._device = torch.device(
+                devices.claim(settings.device, weights_mb(settings) or 0) if is_alone else accelerator.device
+            )
+            loaded = settings if is_lora else replace(settings, dtype="float32")
+            model = load_weights(loaded, device=self._device)
         config = model.config.get_text_config()
         slides = "sliding_attention" in (getattr(config, "layer_types", None) or ["sliding_attention"])
         self._window = getattr(config, "sliding_window", None) if slides else None
@@ -166,7 +172,7 @@ class _Trainer:
             model = peft.get_peft_model(model, lora)
         else:
             model.requires_grad_(True)
-        model.to(self._device).train()
+        model.train()
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
         optimizer = torch.optim.AdamW(self._weights, weight_decay=0, fused=True)
         self.model, self._optimizer = accelerator.prepare(model, optimizer)
