@@ -187,12 +187,39 @@ def test_a_report_claims_no_gain_that_rests_on_problems_which_show_all_their_tes
     assert any("count toward no gain" in said for said in found.reservations()) != recommended
 
 
-@pytest.mark.parametrize("shown", [100, 30])
-def test_a_released_recipe_that_chose_by_all_the_tests_passes_no_gate(gate, shown):
+def write_released(folder, shown):
+    """An `improve` of release 0.1, which only counted the problems that show all their tests."""
     caveat = f"In {shown} test problems the examples are all of the tests, so choosing by them is choosing by"
     arms = (arm(range(10), role="none", name="greedy"), arm(range(40), role="recipe", name="search"))
-    write("new", *arms, target="improve", caveats=(caveat,))
-    assert gate("new", "--fail-on", "unproven")[0] != 0
+    write(folder, *arms, target="improve", caveats=(caveat,))
+
+
+def test_a_released_recipe_that_chose_by_all_the_tests_passes_no_gate(gate):
+    write_released("new", 100)
+    assert "share only problems that show all their tests" in gate("new", "--fail-on", "unproven")[0]
+
+
+@pytest.mark.parametrize(("shown", "status", "verdict"), [(1, 0, "gain"), (30, 4, "not distinguishable")])
+def test_a_released_gain_must_hold_whichever_problems_showed_all_their_tests(gate, shown, status, verdict):
+    write_released("new", shown)
+    exited, said = gate("new", "--fail-on", "unproven")
+    assert (exited, said["verdict"], said["problems"], said["better"]) == (status, verdict, 100, 30)
+    assert any("does not record which" in note for note in said["notes"])
+    table = api.load_results("new")
+    assert not table.all_shown.any()
+    assert vars(api.compare(*(rows for _, rows in table.groupby("arm")))).items() <= said.items()
+
+
+@pytest.mark.parametrize(
+    ("shown", "changed", "status"), [(("t99",), (), "pass"), (("t99",), [99], "too few"), ((), (), "too few")]
+)
+def test_the_gate_does_not_miss_a_problem_that_was_left_out_for_showing_all_its_tests(
+    gate, shown, changed, status
+):
+    write_released("old", 1)
+    write("new", arm(range(40), range(99)), all_shown=shown, problem_hashes=hashes(changed))
+    said = gate("old", "new", "--fail-on", "loss")[1]
+    assert (said["status"], said["problems"]) == (status, 99)
 
 
 def test_results_that_a_failed_run_left_behind_are_refused(gate):

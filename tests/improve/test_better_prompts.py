@@ -11,6 +11,7 @@ from openai import OpenAI
 from improve.sums import improve, row, settings, write
 from selfshot.cli.main import main
 from selfshot.errors import SelfshotError
+from selfshot.experiments.finished import read_run
 from selfshot.experiments.improve.optimizers import prompt_search_for
 from selfshot.experiments.improve.stages import ImprovePlan
 from selfshot.models.requests import Message, Request
@@ -292,5 +293,7 @@ def test_problems_that_show_all_their_tests_are_neither_scored_nor_exported(tmp_
         with pytest.raises(SelfshotError, match="Every test problem shows all its tests"):
             improve(given | {"problems": write(tmp_path / "two.jsonl", shown)})
     assert summary["baseline"]["problems"] == 1
+    known = read_run(folder).provenance
+    assert len(known.all_shown) == 2 and all(map(known.hashes, known.all_shown))  # for the gate
     assert "Left out for showing all their tests: 2 problems" in (folder / "report.html").read_text()
     assert not any(f"def f{n}(" in path.read_text() for path in folder.glob("verified/*") for n in (1, 2))

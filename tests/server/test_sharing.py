@@ -1,5 +1,9 @@
 """What the default search sends to each kind of server, and pays."""
 
+import json
+from collections import Counter
+
+import msgspec
 import pytest
 
 from selfshot.evaluation.session import Session
@@ -9,6 +13,7 @@ from selfshot.models.served.model import _outcome
 from selfshot.models.served.responses import Choice, Reply
 from selfshot.solvers.built_in import default_recipe
 from selfshot.solvers.draws import call_size, can_open
+from selfshot.solvers.recipe_file import parse_recipe
 from server.asking import chat
 from server.mock_server import answer, failure
 from solvers.scripted import CHAT, TEMPLATE, example, prose_task
@@ -142,6 +147,29 @@ def test_a_model_that_repeats_itself_is_paid_no_further(server, solve):
     server.respond = coder(sampled=WRONG)
     solve(quota=5000)
     assert [body.get("n") for body in server.bodies] == [None, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("poses", "added", "drawn"),
+    [
+        (["signature"], {}, 20),
+        (["signature", "docstring"], {}, 40),
+        (["signature", "docstring"], {"pooled": True}, 20),
+        (["signature"], {"patience": 3}, 3),
+    ],
+)
+def test_a_recipe_file_draws_all_its_samples_from_each_variant_unless_it_says_otherwise(
+    server, model, judge, poses, added, drawn
+):
+    decoding = {"method": "sampling", "samples": 20}
+    settings = {"template": msgspec.to_builtins(TEMPLATE), "decoding": decoding, "poses": poses} | added
+    recipe, _ = parse_recipe(json.dumps({"name": "r", "solver": "search", "settings": settings}), "r.json")
+    server.respond = coder(sampled=WRONG)
+    Session(model(), judge).solve([(recipe, TASK)])
+    samples = Counter()
+    for body in server.bodies[1:]:
+        samples[body["prompt"]] += body.get("n", 1)
+    assert (len(samples), samples.total()) == (len(poses), drawn) and max(samples.values()) <= 20
 
 
 def test_where_n_is_limited_it_is_halved_until_it_is_taken(server, model):

@@ -38,8 +38,12 @@ class Test:
         """Why finding no loss on the shared problems would not speak for all of the old one's."""
         found, pair, selection = self.finding, self.finding.pair, self.finding.new.run.selection
         had = {task for task, row in pair.old.rows.items() if not row.all_shown}
-        # No run can test a prompt on the problems that chose it.
-        if missing := had - pair.new.rows.keys() - set(selection.input if selection else ()):
+        known = found.new.run.provenance
+        shown = (
+            t for t in had.intersection(known.all_shown) if not pair.old.rows[t].differs_from(known.hashes(t))
+        )
+        # No run can test a prompt on the problems that chose it, or a search on those that hide no test.
+        if missing := had.difference(pair.new.rows, selection.input if selection else (), shown):
             return f"{found.new} was not scored on {len(missing)} of the old one's {len(had)} problems"
         c = found.comparison
         if 2 * c.problems < len(had - pair.all_shown) or (c.too_few and self.fail_on != "unproven"):

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from heapq import nsmallest
 from statistics import fmean
 
 from selfshot.analysis import statistics
@@ -25,6 +26,7 @@ class Conditions:
     judge_version: int
     judge: str  # a hash
     data: str  # a hash
+    unnamed_shown: int = 0  # see `Evaluation`
 
     @classmethod
     def of(cls, run: Evaluation) -> "Conditions":
@@ -33,7 +35,7 @@ class Conditions:
         settings = {"decoding": str(decoding), "max_tokens": decoding.max_tokens}
         settings |= {key: known.configuration[key] for key in judged}
         spelt = tuple((key, json.dumps(value)) for key, value in settings.items())
-        return cls(spelt, known.judge_version, known.judge, known.data_hash)
+        return cls(spelt, known.judge_version, known.judge, known.data_hash, run.unnamed_shown)
 
     def differences(self, other: "Conditions") -> list[str]:
         theirs = dict(other.settings)
@@ -51,6 +53,10 @@ class Row:
     problem_hash: str = ""  # one or several, apart by spaces: it is the same problem if any agrees
     all_shown: bool = False  # its examples are all of its tests, or an empty stub passes those
     conditions: Conditions | None = None
+
+    def differs_from(self, problem_hash: str) -> bool:
+        ours, theirs = self.problem_hash.split(), problem_hash.split()
+        return bool(ours and theirs) and set(ours).isdisjoint(theirs)
 
 
 @dataclass(frozen=True)
@@ -110,8 +116,7 @@ class Pair:
     @cached_property
     def changed(self) -> set[str]:
         """Problems that have one id, but another prompt or other tests."""
-        hashes = ((t, a.problem_hash.split(), b.problem_hash.split()) for t, (a, b) in self._both.items())
-        return {task for task, old, new in hashes if old and new and set(old).isdisjoint(new)}
+        return {task for task, (a, b) in self._both.items() if a.differs_from(b.problem_hash)}
 
     @cached_property
     def all_shown(self) -> set[str]:
@@ -122,6 +127,13 @@ class Pair:
         """The problems that are compared."""
         left_out = self.changed if self.is_within_run and not self.strict else self.changed | self.all_shown
         return [task for task in self._both if task not in left_out]
+
+    @cached_property
+    def _maybe_shown(self) -> list[str]:
+        """If the new one only counts the problems that show all their tests, those that it gains most on."""
+        count = max((b.unnamed_shown for _, b in self._conditions()), default=0)
+        losses = {task: self.old.rows[task].value - self.new.rows[task].value for task in self.shared}
+        return [task for task in nsmallest(count, losses, key=losses.__getitem__) if losses[task] < 0]
 
     @property
     def obstacle(self) -> str | None:
@@ -156,6 +168,11 @@ class Pair:
                 yield f"Different versions of the judge scored them{unrecorded}, which can change verdicts."
             elif a.judge != b.judge:
                 yield "The judge's Python, packages or imported code differed, which can change verdicts."
+        if self._maybe_shown:
+            yield (
+                f"{self.new.name} does not record which of its problems show all their tests, so the "
+                f"interval allows for their being {len(self._maybe_shown)} of its fixes: run it again."
+            )
         if not self.weights and any(row.weight != 1 for task in self.shared for row in self._both[task]):
             yield "Abridging chose these problems by the baseline's success, which biases this comparison."
 
@@ -183,15 +200,14 @@ class Pair:
                 values, old, family=family, bound=bound, weights=self.weights, margin=margin
             )
 
-        found = test(new)
-        if found.verdict == "gain" and self.all_shown.intersection(self.shared):
-            fair = test(
-                [a if t in self.all_shown else b for t, a, b in zip(self.shared, old, new, strict=True)]
-            )
-            if fair.verdict != "gain":
-                doubt = max(fair.p, found.p) if fair.verdict != "loss" else 1.0
-                return replace(found, low=fair.low, p=doubt, verdict="not distinguishable")
-        return found
+        found, shown = test(new), self.all_shown.intersection(self.shared).union(self._maybe_shown)
+        if not (self._maybe_shown or (shown and found.verdict == "gain")):
+            return found
+        fair = test([a if t in shown else b for t, a, b in zip(self.shared, old, new, strict=True)])
+        if found.verdict == "gain" != fair.verdict:
+            doubt = max(fair.p, found.p) if fair.verdict != "loss" else 1.0
+            return replace(found, low=fair.low, p=doubt, verdict="not distinguishable")
+        return replace(found, low=min(found.low, fair.low)) if self._maybe_shown else found
 
     def at_worst(self) -> "Pair":
         """The pair, had the new one failed each problem that changed."""

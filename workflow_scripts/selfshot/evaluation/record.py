@@ -120,7 +120,7 @@ class Provenance:
     judge_version: int = 1  # it enters `judge`, so the hashes of two versions always differ
     sandbox: str | None = None  # how the machine that made the report confines programs
     rules: tuple[tuple[str, str], ...] = ()  # the workflow's edges, from one rule to the next, in order
-    all_shown: tuple[str, ...] = ()  # the problems whose examples are all of their tests
+    all_shown: tuple[str, ...] = ()  # the problems whose examples are all of their tests, scored or left out
     own_hashes: dict[str, str] = field(default_factory=dict)  # of imported problems: see `own_hash`
 
     def completed(self, problems: Mapping[str, Problem], task_ids: Iterable[str]) -> "Provenance":
@@ -172,6 +172,7 @@ class Evaluation:
     spent: Cost | None = None  # by all of its stages: see `analysis.usage`
     rewriting: Cost | None = None  # spent besides, by another model that rewrote its prompts
     delivers: int | None = None  # the place of the arm that it stands for, where no role says so
+    unnamed_shown: int = 0  # problems that show all their tests, where a record only counts them
 
     @property
     def delivered(self) -> list[Arm]:

@@ -79,7 +79,7 @@ def _require_finished(folder: Path) -> None:
     for mark in _marks(folder, UNFINISHED):
         raise SelfshotError(
             f"The last run into {mark.parent} failed or has not ended, so any results there are an earlier "
-            "run's: run it again to its end."
+            f"run's: run it again to its end, or delete {mark} to read those."
         )
 
 
@@ -93,9 +93,8 @@ def _completed(run: Evaluation) -> Evaluation:
         )
     # The chosen recipe alone kept its programs, and is first among the rivals.
     chosen = 0 if run.arms[0].attempts or len(run.arms) == 1 else 1
-    # A caveat counts the problems that show all their tests. They may be those that the recipe fixed.
     counted = re.search(r"In (\d+) test problems? the examples are all of the tests", " ".join(run.caveats))
-    before = {score.task_id: score.correct for score in run.arms[0].scores}
-    order = sorted(run.arms[chosen].scores, key=lambda score: before[score.task_id] - score.correct)
-    shown = tuple(score.task_id for score in order[: int(counted[1]) if counted else 0])
-    return replace(run, delivers=chosen, provenance=replace(run.provenance, all_shown=shown))
+    shown, scored = int(counted[1]) if counted else 0, tuple(score.task_id for score in run.arms[0].scores)
+    if shown < len(scored):
+        return replace(run, delivers=chosen, unnamed_shown=shown)
+    return replace(run, delivers=chosen, provenance=replace(run.provenance, all_shown=scored))

@@ -118,6 +118,10 @@ def with_runnable_examples(tasks: Sequence[Task], setup: JudgeSetup, origins: It
     ]
 
 
+def showing_all_tests(problems: Mapping[str, Problem]) -> list[str]:
+    return [name for name, problem in problems.items() if not problem.hides_tests]
+
+
 def hiding_tests(tasks: Sequence[Task], problems: Mapping[str, Problem], role: str = "problem") -> list[Task]:
     """The tasks that may count toward a gain or a training set: a lookup table passes the others."""
     shown = {task.task_id: None for task in tasks if not problems[task.task_id].hides_tests}

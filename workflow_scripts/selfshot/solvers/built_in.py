@@ -9,9 +9,11 @@ from selfshot.solvers.recipe import Recipe
 from selfshot.solvers.repair import Repair
 from selfshot.solvers.search import Searcher
 from selfshot.solvers.solver import Solver
+from selfshot.solvers.variants import VariantName
 
 TEMPERATURES = (0.7, 0.4, 1.0)
 TOKENS_PER_SAMPLE = 50  # turns a quota into a server's number of samples
+PATIENCE = 8  # samples in a row that a server may repeat
 VOTERS = 4  # passing programs that agreement collects
 
 
@@ -70,7 +72,10 @@ def _best(template: Template, capabilities: Capabilities, decoding: Decoding) ->
         return _pruned(template, decoding)
     search = _sampling(template, capabilities, replace(decoding, top_p=0.95), 0.8)
     # In a chat the docstring would repeat the statement, and most servers would be sent the same twice.
-    return replace(search, poses=("signature",) if template.format == "chat" else ("signature", "docstring"))
+    poses: tuple[VariantName, ...] = (
+        ("signature",) if template.format == "chat" else ("signature", "docstring")
+    )
+    return replace(search, poses=poses, pooled=True)
 
 
 def _pruned(template: Template, decoding: Decoding) -> Searcher:
@@ -84,7 +89,7 @@ def _sampling(
     """A sample may be as long as the greedy program."""
     samples = _served_samples(decoding.quota) if capabilities.remote else None
     whole = replace(decoding, method="sampling", samples=samples, distance=decoding.max_tokens)
-    return Searcher(template, replace(whole, temperature=temperature))
+    return Searcher(template, replace(whole, temperature=temperature), patience=samples and PATIENCE)
 
 
 def _served_samples(quota: int) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from selfshot.models.requests import CLOSING_FENCE, Outcome, Request
@@ -13,20 +13,26 @@ from selfshot.solvers.attempts import Attempts
 from selfshot.solvers.solver import Steps, generate
 from selfshot.solvers.variants import Variant
 
-REPEATS = 8  # samples in a row that bring no new program, after which a variant is left
-
 
 def draw(
-    task: Task, variants: Sequence[Variant], greedy: Outcome, attempts: Attempts, enough: Callable[[], bool]
+    task: Task,
+    variants: Sequence[Variant],
+    greedy: Outcome,
+    attempts: Attempts,
+    passers: int,
+    *,
+    pooled: bool,
+    patience: int | None,
 ) -> Steps[None]:
-    """The variants take turns, a call each, and share the samples."""
-    most, drawn = variants[0].request.decoding.samples or 0, 0
+    """The variants take turns, a call each."""
+    samples, drawn = variants[0].request.decoding.samples or 0, 0
+    most = samples if pooled else samples * len(variants)
     turns = deque((each, 0) for each in variants)
     seen, repeats = {attempts.greedy and attempts.greedy.text.strip()}, dict.fromkeys(variants, 0)
     ratio = greedy.prompt_tokens / greedy.forward_passes if greedy.forward_passes else 1
-    while turns and drawn < most and not enough():
+    while turns and drawn < most and len(attempts.passing) < passers:
         each, own = turns.popleft()
-        decoding = replace(each.request.decoding, samples=own + call_size(drawn, most, ratio))
+        decoding = replace(each.request.decoding, samples=min(own + call_size(drawn, most, ratio), samples))
         (outcome,) = yield from generate([replace(each.request, decoding=decoding, together=True, drawn=own)])
         programs = each.programs(task, replace(outcome, samples=outcome.samples[own:]))
         yield from attempts.add(programs)
@@ -34,7 +40,8 @@ def draw(
             repeats[each] = repeats[each] + 1 if text in seen else 0
             seen.add(text)
         drawn += len(programs)
-        if programs and repeats[each] < REPEATS:  # a prompt that is too long gives none
+        is_spent = own + len(programs) >= samples or repeats[each] >= (patience or math.inf)
+        if programs and not is_spent:  # a prompt that is too long gives none
             turns.append((each, own + len(programs)))
 
 

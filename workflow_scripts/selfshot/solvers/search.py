@@ -16,18 +16,21 @@ from selfshot.solvers.variants import Variant, VariantName, variant
 @dataclass(frozen=True)
 class Searcher:
     template: Template
-    decoding: Decoding  # `quota`, greedy included, or `samples` is for all variants together
+    decoding: Decoding  # `quota`, greedy included, is for all variants together, and `samples` for each
     poses: tuple[VariantName, ...] = ("given",)  # the prompt variants, under their name in recipe.json
     pruned: bool = False  # for HPB: leave useless branches
     step: int = 50  # the fewest passes that each variant spends between runs of the examples
     passers: int = 1  # passing programs to find before stopping; several are ordered by agreement
     time_limit: float | None = 0.5  # CPU seconds for an example; None gives the task's own
+    pooled: bool = False  # `samples` is for all variants together
+    patience: int | None = None  # `samples` in a row with no new program, after which a variant is left
 
     def __post_init__(self) -> None:
-        if self.decoding.method == "greedy" or not self.poses or min(self.step, self.passers) < 1:
+        counts = self.step, self.passers, 1 if self.patience is None else self.patience
+        if self.decoding.method == "greedy" or not self.poses or min(counts) < 1:
             raise SelfshotError(
-                "A search needs HPB or sampling, `poses`, and `step` and `passers` of 1 or more: "
-                "correct the recipe."
+                "A search needs HPB or sampling, `poses`, and `step`, `passers` and any `patience` of 1 or "
+                "more: correct the recipe."
             )
 
     def solve(self, task: Task) -> Steps[list[Program]]:
@@ -53,7 +56,9 @@ class Searcher:
         if self.decoding.method == "sampling" and self.decoding.samples:
             if not can_open(task, request, outcome):
                 variants = [variant("given", task, self.template, self.decoding)]
-            yield from draw(task, variants, outcome, attempts, lambda: len(attempts.passing) >= self.passers)
+            yield from draw(
+                task, variants, outcome, attempts, self.passers, pooled=self.pooled, patience=self.patience
+            )
             return
         asked: dict[Variant, Request] = {}
         while len(attempts.passing) < self.passers and (asked := self._next_step(variants, spent, asked)):

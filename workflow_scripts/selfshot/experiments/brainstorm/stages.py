@@ -211,6 +211,7 @@ def render(
     ranker = trained / RANKER
     judged = plain + chosen
     study = Study(counts, split_tasks.splits, Card.read(ranker), data, ranks, judged)
-    publish(study, provenance.completed(problems.load(), split_tasks.tasks), folder)
+    recorded = [*split_tasks.tasks, *preflight.showing_all_tests(problems.division.test)]
+    publish(study, provenance.completed(problems.load(), recorded), folder)
     with atomic(folder / RANKER) as copy:
         shutil.copyfile(ranker, copy)

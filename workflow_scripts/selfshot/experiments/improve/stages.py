@@ -14,6 +14,7 @@ from selfshot.experiments.improve.record import Improvement
 from selfshot.experiments.improve.settings import Improving
 from selfshot.experiments.preflight import (
     Screening,
+    showing_all_tests,
 )
 from selfshot.models.backend import Backend
 from selfshot.models.requests import Decoding
@@ -222,7 +223,7 @@ def render(
     recipes = found.joining(recipes)
     winner = entrants[0].of(recipes)  # one that was given keeps its own confidence, whatever the model
     improvement = Improvement(
-        provenance.completed(known, task_ids),
+        provenance.completed(known, [*task_ids, *showing_all_tests(problems.division.test)]),
         known,
         task_ids,
         _tested(recipes, entrants, calibrated),
