@@ -55,6 +55,7 @@ class Timed:
     began: float  # on the clock that all processes share
     ended: float = dataclasses.field(default_factory=time.monotonic)
     remark: str = ""
+    rows: int = 0  # that the engine computed, with prompts and guesses
 
     @property
     def rate(self):
@@ -132,12 +133,14 @@ def search(settings, prompts, decoding, ready):
     model = LocalModel(settings)
     model.generate([Request("warm-up", "def f():\n", "dedent", Decoding(quota=2, distance=2))])
     ready.wait()
-    began, engine = time.monotonic(), model.engine()
+    engine = model.engine()
+    began, warming = time.monotonic(), engine.rows
     outcomes = model.generate([Request(str(n), text, "dedent", decoding) for n, text in enumerate(prompts)])
     lengths = [sample.tokens for outcome in outcomes for sample in outcome.samples]
     remark = f"loaded in {LOADS[-1]:.1f} s; {len(lengths):,} samples of {np.mean(lengths or [0]):.0f} tokens"
     name = f"selfshot, {path_of(engine)}, batch {engine.batch_size}"
-    return Timed(name, sum(outcome.forward_passes for outcome in outcomes), began, remark=remark)
+    passes = sum(outcome.forward_passes for outcome in outcomes)
+    return Timed(name, passes, began, remark=remark, rows=engine.rows - warming)
 
 
 def ours(settings, prompts, decoding, workers, plain):
@@ -152,7 +155,9 @@ def ours(settings, prompts, decoding, workers, plain):
         )
     name = parts[0].name + f", {workers} workers" * (workers > 1)
     began, ended = min(part.began for part in parts), max(part.ended for part in parts)
-    return Timed(name, sum(part.tokens for part in parts), began, ended, parts[0].remark * (workers == 1))
+    passes, rows = sum(part.tokens for part in parts), sum(part.rows for part in parts)
+    remark = f"{rows / passes:.2f} rows a pass" + f"; {parts[0].remark}" * (workers == 1)
+    return Timed(name, passes, began, ended, remark)
 
 
 def sequences_of(decoding):

@@ -30,6 +30,7 @@ def test_random_weights_give_samples_that_end_and_a_row_for_each_peer(gpu, monke
     printed = capsys.readouterr().out
     for name in ("the matrix limit", "selfshot, CPU, batch 128", "transformers.generate, batch 8"):
         assert re.search(rf"^{name} +[1-9]\d* +\d+% +- ", printed, re.MULTILINE)
+    assert 1 < float(re.search(r"([\d.]+) rows a pass", printed)[1]) < 4
     assert 10 < int(re.search(r"samples of (\d+) tokens", printed)[1]) < 150
 
 
