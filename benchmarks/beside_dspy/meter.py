@@ -49,16 +49,17 @@ def run(command: Sequence[str], server: Server, folder: Path, cost: Cost) -> Non
         _llama(server, folder / f"server-{server.port}.log") as (port, process),
         _proxy(server.port, port, cost),
     ):
-        loading, before = sum(process.cpu_times()[:2]), _children_seconds()
+        loading, before, written = sum(process.cpu_times()[:2]), _children_seconds(), cost.written
         try:
             subprocess.run(command, cwd=folder, check=True)
         finally:
             cost.client_seconds += _children_seconds() - before
             cost.server_seconds += sum(process.cpu_times()[:2]) - loading
-            lines = _get(port, "/metrics")[1].decode().splitlines()
-            counters = dict(line.split() for line in lines if not line.startswith("#"))
-            # A reply's `usage` counts only the first of its samples.
-            cost.written += int(float(counters["llamacpp:tokens_predicted_total"]))
+            # A reply's `usage` counts only its first sample, and this counter no stream that was hung up on.
+            if cost.written == written:  # a client streams all of its calls, or none
+                lines = _get(port, "/metrics")[1].decode().splitlines()
+                counters = dict(line.split() for line in lines if not line.startswith("#"))
+                cost.written += int(float(counters["llamacpp:tokens_predicted_total"]))
 
 
 def _children_seconds() -> float:
@@ -124,20 +125,18 @@ def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
 
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            last = b"{}"
             with suppress(ConnectionError), _calling(target, self.command, self.path, body) as response:
-                answer = response.read()
-                if "completions" in self.path and response.status == 200:
-                    reply = json.loads(answer)
-                    sent, details = reply["usage"]["prompt_tokens"], reply["usage"]["prompt_tokens_details"]
-                    with counting:
-                        cost.sent += sent
-                        cost.computed += sent - details["cached_tokens"]
-                        cost.unshared += sent * len(reply["choices"])
                 self.send_response(response.status)
                 for name in "Content-Type", "Server":
                     self.send_header(name, response.headers[name])
                 self.end_headers()
-                self.wfile.write(answer)
+                for line in response:  # a whole reply, or an event of a stream, whose client may hang up
+                    last = line.removeprefix(b"data:").strip() or last
+                    self.wfile.write(line)
+            if "completion" in self.path:
+                with counting:
+                    _count(json.loads(last), cost)
 
         do_GET = do_POST
 
@@ -153,3 +152,17 @@ def _proxy(port: int, target: int, cost: Cost) -> Iterator[None]:
             yield
         finally:
             proxy.shutdown()
+
+
+def _count(reply: dict, cost: Cost) -> None:
+    """An OpenAI-style reply, or the last event of one of HPB's streams. An error costs nothing."""
+    if usage := reply.get("usage"):
+        sent, cached = usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]
+    elif timings := reply.get("timings"):
+        sent, cached = reply["tokens_evaluated"], timings["cache_n"]
+        cost.written += reply["tokens_predicted"]
+    else:
+        return
+    cost.sent += sent
+    cost.computed += sent - cached
+    cost.unshared += sent * len(reply.get("choices", [reply]))
