@@ -130,6 +130,23 @@ def test_a_signal_ends_a_run_whose_server_has_stalled_with_one_line(tmp_path, se
     assert not contents(tmp_path / ".snakemake/locks")
 
 
+def test_two_signals_that_arrive_together_stop_a_process_once_and_in_silence():
+    program = """
+import signal
+from selfshot.workflow.process import on_first_signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+on_first_signal(print)
+both = [signal.SIGINT, signal.SIGTERM]
+signal.pthread_sigmask(signal.SIG_BLOCK, both)
+for number in both:
+    signal.raise_signal(number)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, both)
+signal.raise_signal(signal.SIGTERM)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, f"{signal.SIGINT:d}\n", "")
+
+
 def test_a_key_given_twice_is_refused_with_both_lines(tmp_path):
     (tmp_path / "c.yaml").write_text("quota: 5\nrequest_options: {quota: 1}\n'quota': 6\n")
     with pytest.raises(SelfshotError, match="`quota` twice, on lines 1 and 3"):

@@ -47,7 +47,7 @@ def on_first_signal(stop: Callable[[int], object]) -> None:
 
     def handle(number: int, _: object) -> None:
         for each in signals:
-            signal.signal(each, signal.SIG_IGN)
+            signal.signal(each, lambda *_: None)  # with SIG_IGN, Python reports one that has already arrived
         stop(number)
 
     with suppress(ValueError):  # only the main thread has signals
