@@ -56,7 +56,7 @@ def run(command: Sequence[str], server: Server, folder: Path, cost: Cost) -> Non
             cost.client_seconds += _children_seconds() - before
             cost.server_seconds += sum(process.cpu_times()[:2]) - loading
             # A reply's `usage` counts only its first sample, and this counter no stream that was hung up on.
-            if cost.written == written:  # a client streams all of its calls, or none
+            if cost.written == written:  # each step streams all of its calls, or none
                 lines = _get(port, "/metrics")[1].decode().splitlines()
                 counters = dict(line.split() for line in lines if not line.startswith("#"))
                 cost.written += int(float(counters["llamacpp:tokens_predicted_total"]))
