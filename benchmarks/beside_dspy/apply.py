@@ -14,8 +14,7 @@ from selfshot.solvers.recipe_file import read_recipe
 def main() -> None:
     run = json.loads(Path("run.json").read_text())
     problems = api.load_problems(api.ProblemSettings(run["problems"]))
-    keys = "model", "base_url", "server", "concurrency", "request_timeout", "store"
-    model = api.open_generator(api.ModelSettings(**{key: run[key] for key in keys if key in run}))
+    model = api.open_generator(api.ModelSettings.of(run))
     recipe, _ = read_recipe(Path(run["recipe"]))
     with api.Judge(api.JudgeSettings()) as judge:
         solved = Session(model, judge).solve([(recipe, problem.task) for problem in problems])

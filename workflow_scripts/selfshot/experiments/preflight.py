@@ -124,7 +124,7 @@ def showing_all_tests(problems: Mapping[str, Problem]) -> list[str]:
 
 def hiding_tests(tasks: Sequence[Task], problems: Mapping[str, Problem], role: str = "problem") -> list[Task]:
     """The tasks that may count toward a gain or a training set: a lookup table passes the others."""
-    shown = {task.task_id: None for task in tasks if not problems[task.task_id].hides_tests}
+    shown = dict.fromkeys(showing_all_tests({task.task_id: problems[task.task_id] for task in tasks}))
     if shown and len(shown) == len(tasks):
         raise SelfshotError(
             f"Every {role} shows all its tests ({_some(list(shown))}), so a program that copies them passes "
